@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.20)
+project(tf_plugin LANGUAGES CXX)
+
+option(TF_PLUGIN_TESTS "Build the gtests and the C++ benchmark" OFF)
+option(TF_PLUGIN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -fno-semantic-interposition -fvisibility-inlines-hidden)
+if(TF_PLUGIN_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-sanitize=vptr)
+  add_link_options(-fsanitize=address,undefined)
+  # Abseil's tables change their layout under ASan, and TensorFlow's do not.
+  add_compile_options(-U__SANITIZE_ADDRESS__)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+include(cmake/TensorFlow.cmake)
+
+file(GLOB core_sources CONFIGURE_DEPENDS
+     cc/graph/*.cc cc/signature/*.cc cc/passes/*.cc cc/grappler/*.cc)
+add_library(tf_plugin SHARED ${core_sources})
+target_include_directories(tf_plugin PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tf_plugin PUBLIC tensorflow::framework)
+target_link_options(tf_plugin PRIVATE -Wl,--no-undefined)
+target_precompile_headers(tf_plugin PRIVATE cc/graph/base.h)
+
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+                OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+find_package(pybind11 CONFIG REQUIRED)
+file(GLOB binding_sources CONFIGURE_DEPENDS python/*.cc)
+pybind11_add_module(_native NO_EXTRAS ${binding_sources})
+target_link_libraries(_native PRIVATE tf_plugin)
+
+# The install prefix is the Python package, which lies beside TensorFlow's.
+set_target_properties(tf_plugin _native PROPERTIES
+                      INSTALL_RPATH "$ORIGIN;$ORIGIN/../tensorflow")
+install(TARGETS tf_plugin _native LIBRARY DESTINATION .)
+# The matchers ship as source, to be built with their user's GoogleTest.
+install(DIRECTORY cc DESTINATION include FILES_MATCHING
+        PATTERN "*.h" REGEX "/testing/.*\\.cc$")
+
+if(TF_PLUGIN_TESTS)
+  add_subdirectory(tests/cc)
+  add_subdirectory(benchmarks)
+endif()

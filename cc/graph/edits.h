@@ -1,0 +1,57 @@
+// What a pass wants changed, in terms of the view that it was given.
+#pragma once
+
+#include "cc/graph/view.h"
+
+namespace tf_plugin {
+
+// No edit adds or renames a node.
+class Edits {
+ public:
+  explicit Edits(const GraphView& view) : view_(&view) {}
+
+  void Remove(NodeId id);
+  // Data inputs in order, then control inputs.
+  void SetInputs(NodeId id, absl::Span<const Port> inputs);
+  // Replaces the op and attrs. The inputs in `def` are ignored.
+  void Redefine(NodeId id, NodeDef def);
+
+  bool empty() const { return changes_.empty(); }
+  bool removed(NodeId id) const { return changes_[id].removed; }
+  bool rewired(NodeId id) const { return changes_[id].first_input >= 0; }
+  bool redefined(NodeId id) const { return changes_[id].definition >= 0; }
+
+  // As they will be, whether changed or not.
+  absl::Span<const Port> inputs(NodeId id) const;
+  const NodeDef& definition(NodeId id) const;
+
+  // Fails if the result would have a dangling input or a new cycle, or lack a
+  // pinned node.
+  absl::Status Check() const;
+
+ private:
+  struct Change {
+    int first_input = -1;
+    int input_count = 0;
+    int definition = -1;
+    bool removed = false;
+  };
+
+  Change& ChangeOf(NodeId id);
+
+  const GraphView* view_;
+  std::vector<Change> changes_;  // Empty until the first edit.
+  std::vector<Port> inputs_;
+  std::deque<NodeDef> definitions_;
+};
+
+// Something that holds a graph: it supplies the view and applies the edits.
+class GraphSource {
+ public:
+  virtual ~GraphSource() = default;
+  virtual absl::StatusOr<GraphView> View() = 0;
+  // `view` is the latest one, and is not valid afterwards.
+  virtual absl::Status Apply(const GraphView& view, const Edits& edits) = 0;
+};
+
+}  // namespace tf_plugin

@@ -1,0 +1,122 @@
+#include "cc/graph/effects.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "cc/graph/types.h"
+
+namespace tf_plugin {
+namespace {
+
+template <typename Args>
+bool HasType(const Args& args, DataType type) {
+  return std::any_of(args.begin(), args.end(),
+                     [&](const auto& arg) { return arg.type() == type; });
+}
+
+// Whether a barrier's state all arrives through its inputs, or is seeded anew
+// by every kernel, so that two callers may use one kernel.
+bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
+  if (op.verdict.never_merged != Reason::kStateful || op.may_name_functions) {
+    return false;
+  }
+  const OpDef& def = *op.def;
+  if (HasType(def.output_arg(), tensorflow::DT_RESOURCE) ||
+      HasType(def.output_arg(), tensorflow::DT_VARIANT) ||
+      def.is_distributed_communication() ||
+      FindAttrOrDefault(node, def, "shared_name") != nullptr) {
+    return false;
+  }
+  if (const AttrValue* seed = FindAttrOrDefault(node, def, "seed")) {
+    const AttrValue* seed2 = FindAttrOrDefault(node, def, "seed2");
+    return seed->i() == 0 && seed2 != nullptr && seed2->i() == 0;
+  }
+  // A list of handles can be empty, and then it brings no state.
+  return std::any_of(def.input_arg().begin(), def.input_arg().end(),
+                     [](const OpDef::ArgDef& arg) {
+                       return arg.type() == tensorflow::DT_RESOURCE &&
+                              arg.number_attr().empty();
+                     });
+}
+
+}  // namespace
+
+void Effects::Summary::Include(const Summary& other) {
+  effect = std::max(effect, other.effect);
+  kernels_own_state |= other.kernels_own_state;
+}
+
+Effects::Effects(Library& library, absl::Span<const FunctionId> groups)
+    : library_(library), summaries_(library.size()) {
+  for (const FunctionId group : groups) {
+    Summary summary{Effect::kPure, false};
+    for (const FunctionId id : library.variants(group)) {
+      const FunctionDef& function = library.function(id);
+      if (!HasKnownBody(function)) summary.Include({});
+      for (const NodeDef& node : function.node_def()) {
+        summary.Include(InBody(node, library.Op(node.op())));
+      }
+    }
+    for (const FunctionId id : library.variants(group))
+      summaries_[id] = summary;
+  }
+}
+
+Verdict Effects::Of(const NodeDef& node, const OpTraits& op) const {
+  if (op.is_cudnn_rnn) {  // Its only state is the generator for dropout.
+    const AttrValue* dropout = FindAttrOrDefault(node, *op.def, "dropout");
+    if (dropout != nullptr && dropout->f() == 0) return {};
+  }
+  if (op.role != Role::kCall || op.verdict.effect == Effect::kBarrier) {
+    return op.verdict;
+  }
+  const Effect effect = OfCallees(node, op).effect;
+  return {effect,
+          effect == Effect::kBarrier ? Reason::kCalleeEffects : Reason::kNone};
+}
+
+Effects::Summary Effects::OfCallees(const NodeDef& node,
+                                    const OpTraits& op) const {
+  Summary summary{Effect::kPure, false};
+  bool found = false;
+  const auto include = [&](std::string_view name) {
+    const FunctionId id = library_.Find(name);
+    summary.Include(id == kNoFunction ? Summary{} : summaries_[id]);
+    found = true;
+  };
+  if (op.is_function) include(node.op());
+  ForEachFunctionName(node.attr(), include);
+  return found ? summary : Summary{};
+}
+
+Effects::Summary Effects::InBody(const NodeDef& node,
+                                 const OpTraits& op) const {
+  if (op.role == Role::kCall && op.verdict.effect != Effect::kBarrier) {
+    return OfCallees(node, op);
+  }
+  const Verdict verdict = Of(node, op);
+  if (verdict.never_merged != Reason::kNone) {
+    return {Effect::kBarrier, !KernelIsStateless(node, op)};
+  }
+  const bool shareable = CreatesOnlyShareableValues(node, op);
+  return {shareable ? verdict.effect : Effect::kBarrier, false};
+}
+
+Reason ForbidsAllMerges(const NodeDef& node, const OpTraits& op,
+                        std::string_view device) {
+  const Reason reason = op.verdict.never_merged;
+  if (reason == Reason::kInPlace || reason == Reason::kTpu) return reason;
+  if (op.may_be_in_place) {
+    for (const std::string_view name : {"in_place", "inplace"}) {
+      const AttrValue* value = op.def == nullptr
+                                   ? FindAttr(node.attr(), name)
+                                   : FindAttrOrDefault(node, *op.def, name);
+      if (value != nullptr && value->b()) return Reason::kInPlace;
+    }
+  }
+  return absl::StrContains(device, "TPU:") || absl::StrContains(device, "TPU_")
+             ? Reason::kTpu
+             : Reason::kNone;
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,43 @@
+// Whether a node is pure, read-only or a barrier. A call is as bad as the worst
+// node that it can reach: op names and `is_stateful` prove nothing about it.
+#pragma once
+
+#include "cc/graph/library.h"
+
+namespace tf_plugin {
+
+class Effects {
+ public:
+  // `groups` comes from Library::CalleesFirst. Other functions are barriers.
+  Effects(Library& library, absl::Span<const FunctionId> groups);
+
+  Verdict Of(const NodeDef& node, const OpTraits& op) const;
+
+  Effect OfFunction(FunctionId id) const { return summaries_[id].effect; }
+
+  // Callers of one function share its kernels, so a function whose kernels own
+  // state cannot stand in for an equal one.
+  bool MayShareDefinition(FunctionId id) const {
+    return !summaries_[id].kernels_own_state;
+  }
+
+ private:
+  struct Summary {
+    Effect effect = Effect::kBarrier;
+    bool kernels_own_state = true;
+
+    void Include(const Summary& other);
+  };
+
+  Summary OfCallees(const NodeDef& node, const OpTraits& op) const;
+  Summary InBody(const NodeDef& node, const OpTraits& op) const;
+
+  const Library& library_;
+  std::vector<Summary> summaries_;
+};
+
+// kInPlace or kTpu if the node rules out every merge in its graph, else kNone.
+Reason ForbidsAllMerges(const NodeDef& node, const OpTraits& op,
+                        std::string_view device);
+
+}  // namespace tf_plugin

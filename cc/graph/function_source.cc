@@ -1,0 +1,171 @@
+#include "cc/graph/function_source.h"
+
+#include <algorithm>
+
+#include "absl/strings/strip.h"
+#include "cc/graph/function_utils.h"
+
+namespace tf_plugin {
+namespace {
+
+using function_utils::TensorReference;
+
+NodeDef Boundary(const char* op, const OpDef::ArgDef& arg, int index) {
+  NodeDef def;
+  def.set_name(arg.name());
+  def.set_op(op);
+  (*def.mutable_attr())["T"].set_type(arg.type());
+  (*def.mutable_attr())["index"].set_i(index);
+  return def;
+}
+
+absl::Status AddReference(NodeId consumer, std::string_view text,
+                          ViewBuilder& builder) {
+  const auto bad = [&] {
+    return Invalid("node '", builder.view().node(consumer).name(),
+                   "' has input '", text, "', which names no output");
+  };
+  if (absl::ConsumePrefix(&text, "^")) {
+    TFP_ASSIGN_OR_RETURN(const NodeId id, builder.Producer(consumer, text));
+    return builder.AddInput(consumer, {id, kControlSlot});
+  }
+  const auto reference = TensorReference::Parse(text);
+  if (!reference.ok()) return bad();
+  TFP_ASSIGN_OR_RETURN(const NodeId id,
+                       builder.Producer(consumer, reference->node));
+  const Node& producer = builder.view().node(id);
+  if (reference->output.empty() != (producer.role() == Role::kArgument)) {
+    return bad();
+  }
+  if (reference->output.empty()) return builder.AddInput(consumer, {id, 0});
+  if (producer.op->def == nullptr) {
+    const std::string_view output = text.substr(reference->node.size() + 1);
+    return builder.AddInput(consumer,
+                            {id, builder.SlotOfUnnumberedOutput(output)});
+  }
+  int first = 0;
+  for (const auto& arg : producer.op->def->output_arg()) {
+    TFP_ASSIGN_OR_RETURN(const int count,
+                         TensorCount(*producer.def, *producer.op->def, arg));
+    if (arg.name() != reference->output) {
+      first += count;
+      continue;
+    }
+    if (reference->position >= count) return bad();
+    if (reference->position >= 0) {
+      return builder.AddInput(consumer, {id, first + reference->position});
+    }
+    for (int i = 0; i < count; ++i) {
+      TFP_RETURN_IF_ERROR(builder.AddInput(consumer, {id, first + i}));
+    }
+    return absl::OkStatus();
+  }
+  return bad();
+}
+
+absl::StatusOr<std::string> ReferenceTo(Port port, const GraphView& view,
+                                        const Edits& edits, Library& library) {
+  const NodeDef& def = edits.definition(port.node);
+  if (port.is_control()) return absl::StrCat("^", def.name());
+  const OpTraits& op = library.Op(def.op());
+  if (op.role == Role::kArgument) return std::string(def.name());
+  if (op.def == nullptr) {
+    return absl::StrCat(def.name(), ":", view.UnnumberedOutput(port));
+  }
+  int position = port.slot;
+  for (const auto& arg : op.def->output_arg()) {
+    TFP_ASSIGN_OR_RETURN(const int count, TensorCount(def, *op.def, arg));
+    if (position < count) {
+      return TensorReference{def.name(), arg.name(), position}.ToString();
+    }
+    position -= count;
+  }
+  return absl::InternalError(
+      absl::StrCat("node '", def.name(), "' has no output ", port.slot));
+}
+
+FunctionDef WithoutNodes(const FunctionDef& function) {
+  FunctionDef result;
+  *result.mutable_signature() = function.signature();
+  *result.mutable_attr() = function.attr();
+  *result.mutable_arg_attr() = function.arg_attr();
+  *result.mutable_resource_arg_unique_id() = function.resource_arg_unique_id();
+  *result.mutable_ret() = function.ret();
+  *result.mutable_control_ret() = function.control_ret();
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
+                                         Library& library) {
+  const OpDef& signature = function.signature();
+  ViewBuilder builder(signature.input_arg_size() + function.node_def_size() +
+                      signature.output_arg_size());
+  for (int i = 0; i < signature.input_arg_size(); ++i) {
+    const NodeDef& def =
+        builder.Own(Boundary("_Arg", signature.input_arg(i), i));
+    TFP_RETURN_IF_ERROR(builder.AddNode(def, library.Op(def.op()), {}));
+  }
+  for (const NodeDef& def : function.node_def()) {
+    const OpTraits& op = library.Op(def.op());
+    if (op.role == Role::kArgument || op.role == Role::kResult) {
+      return Invalid("node '", def.name(), "' is a ", def.op(), " in a body");
+    }
+    TFP_RETURN_IF_ERROR(builder.AddNode(def, op, def.device()));
+  }
+  NodeId id = signature.input_arg_size();
+  for (const NodeDef& def : function.node_def()) {
+    for (const std::string& input : def.input()) {
+      TFP_RETURN_IF_ERROR(AddReference(id, input, builder));
+    }
+    ++id;
+  }
+  for (int i = 0; i < signature.output_arg_size(); ++i, ++id) {
+    const auto& arg = signature.output_arg(i);
+    const auto source = function.ret().find(arg.name());
+    if (source == function.ret().end()) {
+      return Invalid("no node gives result '", arg.name(), "'");
+    }
+    const NodeDef& def = builder.Own(Boundary("_Retval", arg, i));
+    builder.AddUnlistedNode(def, library.Op(def.op()));
+    TFP_RETURN_IF_ERROR(AddReference(id, source->second, builder));
+  }
+  for (const auto& [key, name] : function.control_ret()) {
+    const NodeId target = builder.view().Find(name);
+    if (target == kNoNode) {
+      return Invalid("control output '", name, "' does not exist");
+    }
+    builder.AddPin(target, Pin::kName);
+  }
+  return std::move(builder).Finish();
+}
+
+absl::Status FunctionSource::Apply(const GraphView& view, const Edits& edits) {
+  FunctionDef result = WithoutNodes(library_.function(id_));
+  for (NodeId id = 0; id < view.size(); ++id) {
+    const Node& node = view.node(id);
+    if (edits.removed(id) || node.role() == Role::kArgument) continue;
+    const absl::Span<const Port> inputs = edits.inputs(id);
+    if (node.role() == Role::kResult) {
+      TFP_ASSIGN_OR_RETURN((*result.mutable_ret())[node.def->name()],
+                           ReferenceTo(inputs[0], view, edits, library_));
+      continue;
+    }
+    NodeDef& def = *result.add_node_def() = edits.definition(id);
+    // A reference holds the name of an output, which changes with the op.
+    if (edits.rewired(id) || edits.redefined(id) ||
+        std::any_of(inputs.begin(), inputs.end(),
+                    [&](Port input) { return edits.redefined(input.node); })) {
+      def.clear_input();
+      for (const Port input : inputs) {
+        TFP_ASSIGN_OR_RETURN(*def.add_input(),
+                             ReferenceTo(input, view, edits, library_));
+      }
+    }
+  }
+  library_.Replace(id_, std::move(result));
+  return absl::OkStatus();
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,115 @@
+#include "cc/graph/graph_def_source.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+
+namespace tf_plugin {
+namespace {
+
+// Text that is no valid reference comes back whole, as a name that is missing.
+std::pair<std::string_view, int> ParseReference(std::string_view text) {
+  if (absl::ConsumePrefix(&text, "^")) return {text, kControlSlot};
+  size_t digits = text.size();
+  while (digits > 0 && absl::ascii_isdigit(text[digits - 1])) --digits;
+  int slot = 0;
+  if (digits > 0 && text[digits - 1] == ':' &&
+      absl::SimpleAtoi(text.substr(digits), &slot)) {
+    return {text.substr(0, digits - 1), slot};
+  }
+  return {text, 0};
+}
+
+absl::Status AddPins(const std::vector<std::string>& references, Pin pin,
+                     bool allow_missing, ViewBuilder& builder) {
+  for (const std::string& reference : references) {
+    const auto [name, slot] = ParseReference(reference);
+    const NodeId id = builder.view().Find(name);
+    if (id != kNoNode) builder.AddPin(id, pin);
+    if (allow_missing) continue;
+    bool exists = id != kNoNode;
+    if (exists && slot > 0 && builder.view().node(id).op->def != nullptr) {
+      const Node& node = builder.view().node(id);
+      TFP_ASSIGN_OR_RETURN(const int count, OutputCount(*node.def, *node.op));
+      exists = slot < count;
+    }
+    if (!exists) {
+      return Invalid(pin == Pin::kFed ? "feed '" : "output '", reference,
+                     "' is not in the graph");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Reuses the strings that are there.
+void WriteInputs(const GraphView& view, absl::Span<const Port> inputs,
+                 NodeDef& def) {
+  def.clear_input();
+  for (const Port input : inputs) {
+    std::string& text = *def.add_input();
+    if (input.is_control()) text += '^';
+    text += view.node(input.node).name();
+    if (input.slot > 0) absl::StrAppend(&text, ":", input.slot);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<GraphView> GraphDefSource::View() {
+  const GraphDef& graph = edited_ ? *edited_ : original_;
+  ViewBuilder builder(graph.node_size());
+  for (const NodeDef& def : graph.node()) {
+    TFP_RETURN_IF_ERROR(
+        builder.AddNode(def, library_.Op(def.op()), def.device()));
+  }
+  for (NodeId id = 0; id < graph.node_size(); ++id) {
+    for (const std::string& input : graph.node(id).input()) {
+      const auto [name, slot] = ParseReference(input);
+      TFP_ASSIGN_OR_RETURN(const NodeId producer, builder.Producer(id, name));
+      TFP_RETURN_IF_ERROR(builder.AddInput(id, {producer, slot}));
+    }
+  }
+  TFP_RETURN_IF_ERROR(AddPins(interface_.outputs, Pin::kOutputs,
+                              interface_.allow_missing, builder));
+  TFP_RETURN_IF_ERROR(
+      AddPins(interface_.feeds, Pin::kFed, interface_.allow_missing, builder));
+  return std::move(builder).Finish();
+}
+
+absl::Status GraphDefSource::Apply(const GraphView& view, const Edits& edits) {
+  GraphDef result;
+  // Nodes of an earlier result move by pointer, so the view's names stay valid.
+  std::vector<std::unique_ptr<NodeDef>> earlier(edited_ ? view.size() : 0);
+  for (auto def = earlier.rbegin(); def != earlier.rend(); ++def) {
+    def->reset(edited_->mutable_node()->ReleaseLast());
+  }
+  for (NodeId id = 0; id < view.size(); ++id) {
+    if (edits.removed(id)) continue;
+    NodeDef* def = earlier.empty() || edits.redefined(id)
+                       ? new NodeDef(edits.definition(id))
+                       : earlier[id].release();
+    result.mutable_node()->AddAllocated(def);
+    if (edits.rewired(id) || edits.redefined(id)) {
+      WriteInputs(view, edits.inputs(id), *def);
+    }
+  }
+  edited_ = std::move(result);
+  return absl::OkStatus();
+}
+
+GraphDef GraphDefSource::ReleaseWithoutLibrary() {
+  GraphDef graph;
+  if (edited_) {
+    graph = std::move(*edited_);
+  } else {
+    *graph.mutable_node() = original_.node();
+  }
+  if (original_.has_versions())
+    *graph.mutable_versions() = original_.versions();
+  if (original_.has_debug_info()) {
+    *graph.mutable_debug_info() = original_.debug_info();
+  }
+  return graph;
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,60 @@
+#include "cc/grappler/optimizer.h"
+
+#include <algorithm>
+
+#include "cc/grappler/attempt.h"
+#include "cc/passes/pipeline.h"
+#include "tensorflow/core/grappler/grappler_item.h"
+
+namespace tf_plugin {
+namespace {
+
+Interface InterfaceOf(const tensorflow::grappler::GrapplerItem& item) {
+  Interface interface;
+  interface.allow_missing = true;
+  const auto preserved = item.NodesToPreserve();
+  interface.outputs.assign(preserved.begin(), preserved.end());
+  for (const auto& feed : item.feed) interface.feeds.push_back(feed.first);
+  return interface;
+}
+
+}  // namespace
+
+std::string Optimizer::name() const { return kOptimizerName; }
+
+absl::Status Optimizer::Init(
+    const tensorflow::RewriterConfig_CustomGraphOptimizer* config) {
+  absl::StatusOr<Options> options =
+      ResolveOptions(config == nullptr ? AttrMap() : config->parameter_map());
+  // An error from here would cost the graph all of Grappler's other passes.
+  if (options.ok()) {
+    options_ = std::make_shared<Options>(*std::move(options));
+  } else {
+    Warn(absl::StrCat(kOptimizerName, " is off: ", options.status().message()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* /*cluster*/,
+                                 const tensorflow::grappler::GrapplerItem& item,
+                                 GraphDef* result) {
+  const std::shared_ptr<const Options> options =
+      mode_ == Mode::kPlugin ? OptionsInForce() : options_;
+  const auto optimize = [&](Statistics& statistics) -> absl::StatusOr<bool> {
+    TFP_ASSIGN_OR_RETURN(
+        std::optional<GraphDef> optimized,
+        OptimizeGraphDef(item.graph, InterfaceOf(item), Stage::kRunning,
+                         *options, statistics));
+    if (optimized) *result = *std::move(optimized);
+    return optimized.has_value();
+  };
+  // With no fetch, Grappler's passes assume that any node may be fetched.
+  const bool changed =
+      options != nullptr && !item.fetch.empty() &&
+      Attempt::Make(
+          mode_ == Mode::kPlugin ? "plugin" : "custom", item.id, *options,
+          optimize, [&] { return item.graph; }, [&] { return *result; });
+  return changed ? absl::OkStatus() : absl::AbortedError("Nothing to do.");
+}
+
+}  // namespace tf_plugin

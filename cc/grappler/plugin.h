@@ -1,0 +1,54 @@
+// The plugin's state in this process, for Python and for C++ hosts.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "cc/passes/options.h"
+#include "cc/passes/statistics.h"
+
+namespace tf_plugin {
+
+// The name for RewriterConfig's `custom_optimizers`.
+inline constexpr const char* kOptimizerName = "SubgraphDedup";
+
+// Registers the custom optimizer, which acts only where a config names it.
+// TensorFlow's registries have no lock, so the first call of this and of Enable
+// must not race with a thread that is building an executable graph.
+void RegisterCustomOptimizer();
+
+// Registers all adapters, once, and optimizes graphs built from now on. A
+// device that another plugin holds is left to it.
+void Enable(Options options);
+void Disable();
+
+// What one adapter did to one graph.
+struct Run {
+  std::string adapter;
+  std::string graph_name;
+  std::shared_ptr<const GraphDef> before;
+  std::shared_ptr<const GraphDef> after;  // `before` if nothing changed.
+  Statistics statistics;
+  absl::Status status;
+};
+
+// Collects the runs of all threads for as long as it lives.
+class Recorder {
+ public:
+  Recorder();
+  ~Recorder();
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+
+  // The runs since the last call.
+  std::vector<Run> Take();
+
+ private:
+  friend class Attempt;
+  std::vector<Run> runs_;
+};
+
+// The time that all adapters have taken in this process.
+double SecondsInPlugin();
+
+}  // namespace tf_plugin

@@ -1,0 +1,81 @@
+#include "cc/passes/debts.h"
+
+namespace tf_plugin {
+namespace {
+
+// A longer debt is handed on as one node, so that debts stay linear in size.
+constexpr size_t kMostHandedOn = 4;
+
+PortSets::Set Only(NodeId id) { return PortSets::Of({id, kControlSlot}); }
+
+}  // namespace
+
+Debts::Debts(const GraphView& view, const ValueClasses& classes)
+    : view_(view),
+      classes_(classes),
+      owed_(view.size(), PortSets::kEmpty),
+      shortcut_(view.size(), PortSets::kEmpty),
+      covered_for_(view.size(), kNoNode) {
+  for (const NodeId id : view.order()) {
+    const NodeId survivor = classes.survivor_of(id);
+    const Set debt = survivor == id ? PortSets::kEmpty : DebtOf(id);
+    any_ |= debt != PortSets::kEmpty;
+    // Past control flow a creditor could be dead or in another frame, so the
+    // survivor pays. It is a barrier, so no creditor can come after it.
+    const NodeId payer = IsControlFlow(view.node(id).role()) ? survivor : id;
+    if (debt != PortSets::kEmpty) {
+      sets_.Add(owed_[payer]);
+      sets_.Add(debt);
+      owed_[payer] = sets_.TakeUnion();
+    }
+    shortcut_[id] =
+        classes.facts(id).is_alias ? CostOfSkipping(id) : HandedOn(id);
+  }
+}
+
+Debts::Set Debts::HandedOn(NodeId id) const {
+  if (classes_.survivor_of(id) == id) return PortSets::kEmpty;
+  return sets_.Size(owed_[id]) > kMostHandedOn ? Only(id) : owed_[id];
+}
+
+void Debts::AddWaitFor(NodeId id) {
+  sets_.Add(Only(classes_.survivor_of(id)));
+  sets_.Add(HandedOn(id));
+}
+
+Debts::Set Debts::CostOfSkipping(NodeId alias) {
+  sets_.Add(shortcut_[view_.inputs(alias)[0].node]);
+  for (const Port input : view_.control_inputs(alias)) AddWaitFor(input.node);
+  const Set cost = sets_.TakeUnion();
+  if (sets_.Size(cost) <= kMostHandedOn) return cost;
+  AddWaitFor(alias);
+  return sets_.TakeUnion();
+}
+
+Debts::Set Debts::DebtOf(NodeId victim) {
+  const NodeId survivor = classes_.survivor_of(victim);
+  // Only one input of a Merge arrives, so none of them covers a debt.
+  const bool is_merge = view_.node(victim).role() == Role::kMerge;
+  covered_for_[survivor] = victim;
+  for (const Port input :
+       is_merge ? view_.control_inputs(survivor) : view_.inputs(survivor)) {
+    covered_for_[classes_.survivor_of(input.node)] = victim;
+  }
+  for (const Port input : view_.inputs(victim)) {
+    if (view_.IsBackEdge(input, victim)) continue;
+    if (is_merge || covered_for_[classes_.survivor_of(input.node)] == victim) {
+      sets_.Add(HandedOn(input.node));
+    } else if (input.is_control()) {
+      AddWaitFor(input.node);
+    } else {
+      sets_.Add(shortcut_[input.node]);
+    }
+  }
+  sets_.ForEach(sets_.TakeUnion(), [&](Port creditor) {
+    // A victim among the creditors is never marked as covered.
+    if (covered_for_[creditor.node] != victim) sets_.Add(Only(creditor.node));
+  });
+  return sets_.TakeUnion();
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,23 @@
+// The options, defined once for Python, `parameter_map` and the environment.
+#pragma once
+
+#include "cc/graph/base.h"
+
+namespace tf_plugin {
+
+inline constexpr const char* kOptionsVariable = "TF_PLUGIN_OPTIONS";
+
+struct Options {
+  bool merge_functions = true;
+  bool merge_values = true;
+  std::vector<std::string> exclude;
+  bool log = false;
+
+  bool Excludes(const std::string& node_name) const;
+};
+
+// The defaults, then TF_PLUGIN_OPTIONS, then `overrides`. An error lists the
+// valid options.
+absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides);
+
+}  // namespace tf_plugin

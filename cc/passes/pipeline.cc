@@ -1,0 +1,247 @@
+#include "cc/passes/pipeline.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cc/graph/function_source.h"
+#include "cc/passes/merge_functions.h"
+#include "cc/passes/merge_values.h"
+#include "cc/signature/node_facts.h"
+
+namespace tf_plugin {
+namespace {
+
+// Rounds after the first find little, and no known graph needs this many.
+constexpr int kMostRounds = 8;
+
+// A source with its view, which is rebuilt only when it is asked for again.
+class Workpiece {
+ public:
+  explicit Workpiece(GraphSource& source) : source_(source) {}
+
+  absl::StatusOr<const GraphView*> view() {
+    if (!view_) {
+      TFP_ASSIGN_OR_RETURN(view_, source_.View());
+      size_ = view_->size();
+    }
+    return &*view_;
+  }
+
+  absl::Status Apply(const Edits& edits) {
+    if (edits.empty()) return absl::OkStatus();
+    TFP_RETURN_IF_ERROR(edits.Check());
+    for (NodeId id = 0; id < view_->size(); ++id)
+      size_ -= edits.removed(id) ? 1 : 0;
+    TFP_RETURN_IF_ERROR(source_.Apply(*view_, edits));
+    view_.reset();
+    changed_ = true;
+    return absl::OkStatus();
+  }
+
+  int size() const { return size_; }
+  bool changed() const { return changed_; }
+
+ private:
+  GraphSource& source_;
+  std::optional<GraphView> view_;
+  int size_ = 0;
+  bool changed_ = false;
+};
+
+bool IsCompiledByXla(const FunctionDef& function) {
+  const AttrValue* flag = FindAttr(function.attr(), "_XlaMustCompile");
+  return flag != nullptr && flag->b();
+}
+
+class Pipeline {
+ public:
+  Pipeline(GraphSource& main, Library& library, Stage stage, bool edits_library,
+           const Options& options, Statistics& statistics)
+      : main_(main),
+        library_(library),
+        stage_(stage),
+        edits_library_(edits_library),
+        options_(options),
+        statistics_(statistics),
+        functions_(library, stage == Stage::kStored),
+        merger_(library),
+        redundant_(library.size()) {}
+
+  absl::Status Run() {
+    TFP_ASSIGN_OR_RETURN(const GraphView* view, main_.view());
+    statistics_.nodes_before = statistics_.nodes_after = view->size();
+    TFP_RETURN_IF_ERROR(FindFunctions(*view));
+    if (const std::optional<Decision> ban = FindBan(*view)) {
+      statistics_.refusals.push_back(*ban);
+      if (ban->refusal == Reason::kInPlace) ProtectCallees();
+      return absl::OkStatus();
+    }
+    const Effects effects(library_, groups_);
+    PassContext context{options_,   library_,    effects,
+                        functions_, statistics_, {}};
+    for (const FunctionId group : groups_) {
+      TFP_RETURN_IF_ERROR(OptimizeBodies(group, context));
+      if (options_.merge_functions) TFP_RETURN_IF_ERROR(functions_.Add(group));
+    }
+    TFP_RETURN_IF_ERROR(Optimize(main_, context));
+    statistics_.nodes_after = main_.size();
+    if (edits_library_ && functions_.has_duplicates()) {
+      TFP_ASSIGN_OR_RETURN(view, main_.view());
+      redundant_ = merger_.FindRedundant(*view, groups_, context);
+    }
+    if (statistics_.detailed) merger_.RecordRefusals(context);
+    return absl::OkStatus();
+  }
+
+  bool changed() const {
+    for (FunctionId id = 0; id < library_.size(); ++id) {
+      if (redundant_[id] || library_.replaced(id)) return true;
+    }
+    return main_.changed();
+  }
+  bool redundant(FunctionId id) const {
+    return id != kNoFunction && redundant_[id];
+  }
+
+ private:
+  absl::Status FindFunctions(const GraphView& view) {
+    std::vector<FunctionId> roots;
+    for (NodeId id = 0; id < view.size(); ++id) {
+      const Node& node = view.node(id);
+      const auto known = static_cast<std::ptrdiff_t>(roots.size());
+      TFP_RETURN_IF_ERROR(library_.AppendCallees(*node.def, *node.op, &roots));
+      std::sort(roots.begin() + known, roots.end());  // Attrs have no order.
+    }
+    for (FunctionId id = 0; stage_ == Stage::kStored && id < library_.size();
+         ++id) {
+      roots.push_back(id);
+    }
+    TFP_ASSIGN_OR_RETURN(groups_, library_.CalleesFirst(roots));
+    return absl::OkStatus();
+  }
+
+  // A node that rules out all merges, in the graph or a function it reaches.
+  std::optional<Decision> FindBan(const GraphView& view) {
+    for (NodeId id = 0; id < view.size(); ++id) {
+      const Node& node = view.node(id);
+      const Reason reason = ForbidsAllMerges(*node.def, *node.op, node.device);
+      if (reason == Reason::kNone) continue;
+      return Decision{Kind::kNode,    "", node.def->name(),
+                      node.def->op(), "", reason};
+    }
+    for (const FunctionId group : groups_) {
+      for (const FunctionId id : library_.variants(group)) {
+        for (const NodeDef& def : library_.function(id).node_def()) {
+          const Reason reason =
+              ForbidsAllMerges(def, library_.Op(def.op()), def.device());
+          if (reason == Reason::kNone) continue;
+          return Decision{Kind::kNode, std::string(library_.name(id)),
+                          def.name(),  def.op(),
+                          "",          reason};
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  // TensorFlow optimizes a callee on its own later, where the caller's in-place
+  // op is out of sight. Two of its results must not become one buffer then.
+  void ProtectCallees() {
+    if (stage_ != Stage::kRunning || !edits_library_) return;
+    for (const FunctionId group : groups_) {
+      for (const FunctionId id : library_.variants(group)) {
+        const auto& nodes = library_.function(id).node_def();
+        if (std::all_of(nodes.begin(), nodes.end(), [](const NodeDef& def) {
+              return def.attr().contains(kKeepAttr);
+            })) {
+          continue;
+        }
+        FunctionDef function = library_.function(id);
+        for (NodeDef& def : *function.mutable_node_def()) {
+          (*def.mutable_attr())[std::string(kKeepAttr)].set_b(true);
+        }
+        library_.Replace(id, std::move(function));
+      }
+    }
+  }
+
+  absl::Status OptimizeBodies(FunctionId group, PassContext context) {
+    if (!edits_library_) return absl::OkStatus();
+    for (const FunctionId id : library_.variants(group)) {
+      const FunctionDef& function = library_.function(id);
+      // XLA removes duplicates itself.
+      if (!HasKnownBody(function) || IsCompiledByXla(function)) continue;
+      FunctionSource source(library_, id);
+      Workpiece body(source);
+      context.scope = library_.name(id);
+      TFP_RETURN_IF_ERROR(InFunction(context.scope, Optimize(body, context)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Values go first. They compare callees by class, so they need no help from
+  // retargeted calls, and calls that merge need no retargeting.
+  absl::Status Optimize(Workpiece& graph, const PassContext& context) {
+    for (int round = 0; options_.merge_values && round < kMostRounds; ++round) {
+      TFP_ASSIGN_OR_RETURN(const GraphView* view, graph.view());
+      TFP_ASSIGN_OR_RETURN(
+          const ValueMerges merges,
+          MergeValues(*view, context, statistics_.detailed && round == 0));
+      TFP_RETURN_IF_ERROR(graph.Apply(merges.edits));
+      if (!merges.worth_repeating) break;
+    }
+    if (!functions_.has_duplicates()) return absl::OkStatus();
+    TFP_ASSIGN_OR_RETURN(const GraphView* view, graph.view());
+    return graph.Apply(merger_.RetargetCalls(*view, context));
+  }
+
+  Workpiece main_;
+  Library& library_;
+  const Stage stage_;
+  const bool edits_library_;
+  const Options& options_;
+  Statistics& statistics_;
+  std::vector<FunctionId> groups_;
+  FunctionClasses functions_;
+  FunctionMerger merger_;
+  std::vector<bool> redundant_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
+    const GraphDef& graph, const Interface& interface, Stage stage,
+    const Options& options, Statistics& statistics) {
+  TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
+  GraphDefSource source(graph, interface, library);
+  Pipeline pipeline(source, library, stage, /*edits_library=*/true, options,
+                    statistics);
+  TFP_RETURN_IF_ERROR(pipeline.Run());
+  if (!pipeline.changed()) return std::nullopt;
+
+  GraphDef result = source.ReleaseWithoutLibrary();
+  if (!graph.has_library()) return result;
+  FunctionDefLibrary& functions = *result.mutable_library();
+  for (FunctionId id = 0; id < library.size(); ++id) {
+    if (!pipeline.redundant(id))
+      *functions.add_function() = library.Release(id);
+  }
+  for (const auto& entry : graph.library().gradient()) {
+    if (pipeline.redundant(library.Find(entry.function_name()))) continue;
+    *functions.add_gradient() = entry;
+  }
+  *functions.mutable_registered_gradients() =
+      graph.library().registered_gradients();
+  return result;
+}
+
+absl::StatusOr<bool> OptimizeInPlace(GraphSource& source, Library& library,
+                                     const Options& options,
+                                     Statistics& statistics) {
+  Pipeline pipeline(source, library, Stage::kRunning, /*edits_library=*/false,
+                    options, statistics);
+  TFP_RETURN_IF_ERROR(pipeline.Run());
+  return pipeline.changed();
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,32 @@
+// Runs the passes over a graph and the functions that it reaches. The result is
+// deterministic, and a second run changes nothing.
+#pragma once
+
+#include <optional>
+
+#include "cc/graph/graph_def_source.h"
+#include "cc/passes/options.h"
+#include "cc/passes/statistics.h"
+
+namespace tf_plugin {
+
+enum class Stage : uint8_t {
+  // The user keeps the graph, and may differentiate it or call any function.
+  kStored,
+  // TensorFlow is about to run it.
+  kRunning,
+};
+
+// Gives nothing if there is nothing to change. A malformed graph is an
+// InvalidArgument error that names the node.
+absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
+    const GraphDef& graph, const Interface& interface, Stage stage,
+    const Options& options, Statistics& statistics);
+
+// For a graph that is about to run, and whose functions must stay as they are.
+// Every set of edits is checked before it is applied. Returns whether any was.
+absl::StatusOr<bool> OptimizeInPlace(GraphSource& source, Library& library,
+                                     const Options& options,
+                                     Statistics& statistics);
+
+}  // namespace tf_plugin

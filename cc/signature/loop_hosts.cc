@@ -1,0 +1,109 @@
+#include "cc/signature/loop_hosts.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tf_plugin {
+namespace {
+
+struct Contents {
+  std::vector<NodeId> classes;
+  std::vector<Port> awaited;  // By its Enter nodes.
+  bool has_effects = false;
+};
+
+template <typename T>
+void MakeSet(std::vector<T>& items) {
+  std::sort(items.begin(), items.end());
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+std::vector<Contents> ListContents(const GraphView& view,
+                                   const std::vector<NodeFacts>& facts,
+                                   const ValueNumbering& numbering) {
+  const Frames& frames = view.frames();
+  std::vector<Contents> contents(frames.size());
+  for (NodeId id = 0; id < view.size(); ++id) {
+    if (frames.frame_of(id) == kRootFrame) continue;
+    Contents& loop = contents[frames.frame_of(id)];
+    const Role role = view.node(id).role();
+    loop.has_effects |= facts[id].has_effects;
+    // These compute nothing, and work as well in the host's frame.
+    if (facts[id].is_alias || role == Role::kNoOp) continue;
+    loop.classes.push_back(numbering.class_of(id));
+    if (role != Role::kEnter) continue;
+    numbering.ForEachAwaited(id, [&](Port port) {
+      const bool is_feed = facts[port.node].never_merged == Reason::kFed &&
+                           view.inputs(port.node).empty();
+      if (!is_feed) loop.awaited.push_back(port);
+    });
+  }
+  for (FrameId frame = frames.size() - 1; frame > kRootFrame; --frame) {
+    MakeSet(contents[frame].classes);
+    MakeSet(contents[frame].awaited);
+    contents[frames.frame(frame).parent].has_effects |=
+        contents[frame].has_effects;
+  }
+  return contents;
+}
+
+template <typename T>
+bool Includes(const std::vector<T>& all, const std::vector<T>& some) {
+  return std::all_of(some.begin(), some.end(), [&](const T& item) {
+    return std::binary_search(all.begin(), all.end(), item);
+  });
+}
+
+Reason WhyNot(const Contents& guest, const Contents& host) {
+  if (guest.has_effects || host.has_effects) return Reason::kLoopEffects;
+  if (!Includes(host.classes, guest.classes)) return Reason::kLoopBodies;
+  // A frame stalls until all its Enters arrive. If the host's further variables
+  // wait for more, that could be the guest's own result.
+  if (!Includes(guest.awaited, host.awaited)) return Reason::kLoopInputs;
+  return Reason::kNone;
+}
+
+}  // namespace
+
+std::vector<LoopChoice> ChooseHosts(const GraphView& view,
+                                    const std::vector<NodeFacts>& facts,
+                                    const ValueNumbering& numbering,
+                                    const std::vector<int>& groups) {
+  const std::vector<Contents> contents = ListContents(view, facts, numbering);
+  std::vector<FrameId> by_size(contents.size() - 1);
+  std::iota(by_size.begin(), by_size.end(), 1);
+  std::stable_sort(by_size.begin(), by_size.end(), [&](FrameId a, FrameId b) {
+    return contents[a].classes.size() > contents[b].classes.size();
+  });
+
+  std::vector<LoopChoice> choices(contents.size(), {kRootFrame});
+  absl::flat_hash_map<int, FrameId> first_of_group;
+  absl::flat_hash_map<NodeId, std::vector<FrameId>> hosts_with_class;
+  for (const FrameId frame : by_size) {
+    const Contents& loop = contents[frame];
+    LoopChoice& choice = choices[frame] = {frame};
+    const FrameId first =
+        first_of_group.emplace(groups[frame], frame).first->second;
+    if (first != frame) {
+      // Only hosts with its rarest class can hold it.
+      const NodeId rarest = *std::min_element(
+          loop.classes.begin(), loop.classes.end(), [&](NodeId a, NodeId b) {
+            const size_t count = hosts_with_class[a].size();
+            return count < hosts_with_class[b].size();
+          });
+      for (const FrameId host : hosts_with_class[rarest]) {
+        if (groups[host] == groups[frame] &&
+            WhyNot(loop, contents[host]) == Reason::kNone) {
+          choice.host = host;
+          break;
+        }
+      }
+      if (choice.host != frame) continue;
+      choice = {frame, first, WhyNot(loop, contents[first])};
+    }
+    for (const NodeId id : loop.classes) hosts_with_class[id].push_back(frame);
+  }
+  return choices;
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,3 @@
+from tf_plugin._cli import main
+
+main()

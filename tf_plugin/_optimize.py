@@ -1,0 +1,60 @@
+"""Optimizes a GraphDef without running it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tf_plugin import _options
+from tf_plugin._loader import native
+from tf_plugin._stats import Stats, stats_from_native
+
+if TYPE_CHECKING:
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+
+@dataclass(frozen=True)
+class OptimizedGraph:
+    graph_def: GraphDef = field(repr=False)
+    stats: Stats
+
+
+def optimize_graph(
+    graph_def: GraphDef,
+    outputs: str | Iterable[str],
+    feeds: str | Iterable[str] = (),
+    **options: object,
+) -> OptimizedGraph:
+    """A copy of `graph_def` with one of each set of identical subgraphs.
+
+    `outputs` names every node or tensor that will be fetched or run, and `feeds`
+    every one that will be fed, apart from placeholders. Other names may vanish.
+    A malformed graph is a ValueError that names the node.
+    """
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+    if not isinstance(graph_def, GraphDef):
+        raise TypeError(f"graph_def must be a GraphDef, not {type(graph_def).__name__}")
+    kept, fed = _names(outputs, "outputs"), _names(feeds, "feeds")
+    if not kept:
+        raise ValueError("outputs is empty: name the nodes that will be fetched")
+    original = graph_def.SerializeToString()
+    try:
+        optimized, native_stats = native().optimize_graph(
+            original, kept, fed, _options.to_bytes(options)
+        )
+        stats = stats_from_native(native_stats)
+    except RuntimeError as error:  # The optimizer's check of its own output failed.
+        warnings.warn(f"tf_plugin left the graph alone: {error}", RuntimeWarning, stacklevel=2)
+        optimized, stats = None, Stats(len(graph_def.node), len(graph_def.node), (), ())
+    return OptimizedGraph(GraphDef.FromString(optimized or original), stats)
+
+
+def _names(names: str | Iterable[str], argument: str) -> list[str]:
+    result = [names] if isinstance(names, str) else list(names)
+    for name in result:
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must hold names, not {type(name).__name__}")
+    return result
