@@ -12,6 +12,7 @@ _HEAVY_PARTS = (
     "Conv2",
     "LoopCond",
     "While",
+    "PartitionedCall",
     "LookupTableFind",
     "HashBucket",
     "ResourceGather",
@@ -21,7 +22,7 @@ _HEAVY_PARTS = (
 
 
 def executed_graphs(function: Callable[..., Any], *args: Any) -> list[Any]:
-    """Calls `function` and returns the graphs that ran, after all optimization."""
+    """The graphs that run, after all optimization. This must be `function`'s first call."""
     context.enable_run_metadata()
     try:
         context.export_run_metadata()  # It may hold graphs of earlier calls.
@@ -37,7 +38,7 @@ def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
 
 
 def count_heavy_ops(graphs: Iterable[Any]) -> int:
-    """Matrix products and factorizations, convolutions, loops and lookups, fused or not."""
+    """Matrix products and factorizations, convolutions, loops, lookups and calls that stay."""
     return sum(
         count for op, count in count_ops(graphs).items() if any(part in op for part in _HEAVY_PARTS)
     )

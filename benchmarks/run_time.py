@@ -5,6 +5,7 @@ python -m benchmarks.run_time [--threads N] [--rounds N] [WORKLOAD ...]
 
 import argparse
 import contextlib
+import gc
 import importlib
 import io
 import statistics
@@ -34,11 +35,16 @@ class Variant:
     plugin_shares: list[float] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
 
-    def start_afresh(self, args: Sequence[Any]) -> None:
-        """Traces anew, then times the call in which TensorFlow optimizes the graph."""
+    def trace(self, args: Sequence[Any]) -> Any:
         (tf_plugin.enable if self.plugin else tf_plugin.disable)()
         traced = tf.function(lambda *xs: self.body(*xs), autograph=False, jit_compile=self.xla)
         self.function = traced.get_concrete_function(*args)
+        return self.function
+
+    def start_afresh(self, args: Sequence[Any]) -> None:
+        """Traces anew, then times the call in which TensorFlow optimizes the graph."""
+        self.trace(args)
+        gc.collect()
         inside = native().seconds_in_plugin()
         self.first_calls.append(self.time_call(args))
         self.plugin_shares.append((native().seconds_in_plugin() - inside) / self.first_calls[-1])
@@ -60,11 +66,11 @@ def measure(program: workloads.Program, rounds: int) -> list[str]:
     variants = {"stock": stock, "plugin": plugin}
     if program.by_hand is not None:
         variants["hand"] = Variant(program.by_hand)
-    Variant(program.as_written).start_afresh(args)  # Pays for what is loaded once.
+    # These calls also pay for whatever TensorFlow loads once.
+    heavy = [count_heavy_ops(executed_graphs(v.trace(args), *args)) for v in variants.values()]
     for _ in range(FIRST_CALLS):
         for variant in variants.values():
             variant.start_afresh(args)
-    heavy = [count_heavy_ops(executed_graphs(v.function, *args)) for v in variants.values()]
     for ours, theirs in zip(plugin.function(*args), stock.function(*args), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 

@@ -81,7 +81,9 @@ def wide_and_deep(keras: Any, features: int = 60, batch: int = 256) -> Program:
         linear = tf.add_n(list(map(tf.gather, wide, wide_ids)))
         return [linear + mlp(tf.concat(list(map(tf.gather, deep, deep_ids)), 1))]
 
-    columns = [tf.constant([f"V{(i + 7 * j) % 999}" for j in range(batch)]) for i in range(features)]
+    columns = [
+        tf.constant([f"V{(i + 7 * j) % 999}" for j in range(batch)]) for i in range(features)
+    ]
     return Program(
         lambda *xs: towers(ids(xs), ids(xs)), lambda *xs: towers(*[ids(xs)] * 2), columns
     )

@@ -76,6 +76,7 @@ PYBIND11_MODULE(_native, m) {
       "enable", [](std::string_view options) { Enable(OptionsFrom(options)); },
       py::arg("options"));
   m.def("disable", &Disable);
+  m.def("set_suspended", &SetSuspended, py::arg("suspended"));
   m.def(
       "check_options", [](std::string_view options) { OptionsFrom(options); },
       py::arg("options"));

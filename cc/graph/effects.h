@@ -13,8 +13,6 @@ class Effects {
 
   Verdict Of(const NodeDef& node, const OpTraits& op) const;
 
-  Effect OfFunction(FunctionId id) const { return summaries_[id].effect; }
-
   // Callers of one function share its kernels, so a function whose kernels own
   // state cannot stand in for an equal one.
   bool MayShareDefinition(FunctionId id) const {

@@ -14,6 +14,7 @@ struct State {
   std::mutex mutex;
   std::shared_ptr<const Options> options;
   std::vector<Recorder*> recorders;
+  std::atomic<bool> suspended{false};
   std::atomic<int64_t> nanoseconds{0};
 };
 
@@ -44,6 +45,8 @@ void SetOptionsInForce(std::shared_ptr<const Options> options) {
   const std::scoped_lock lock(TheState().mutex);
   TheState().options = std::move(options);
 }
+
+void SetSuspended(bool suspended) { TheState().suspended = suspended; }
 
 Recorder::Recorder() {
   const std::scoped_lock lock(TheState().mutex);
@@ -82,6 +85,7 @@ void Warn(std::string_view message) {
 bool Attempt::Make(std::string_view adapter, std::string_view graph_name,
                    const Options& options, Optimize optimize, Snapshot before,
                    Snapshot after) {
+  if (TheState().suspended) return false;
   const auto start = std::chrono::steady_clock::now();
   Run run;
   bool changed = false;

@@ -22,6 +22,10 @@ void RegisterCustomOptimizer();
 void Enable(Options options);
 void Disable();
 
+// Stops all adapters, the custom optimizer too, but keeps their options. Python
+// ties it to `use_plugin_optimizers`, which tf.data does not pass on.
+void SetSuspended(bool suspended);
+
 // What one adapter did to one graph.
 struct Run {
   std::string adapter;

@@ -1,5 +1,8 @@
 #include "cc/passes/debts.h"
 
+#include <algorithm>
+#include <tuple>
+
 namespace tf_plugin {
 namespace {
 
@@ -11,25 +14,42 @@ PortSets::Set Only(NodeId id) { return PortSets::Of({id, kControlSlot}); }
 }  // namespace
 
 Debts::Debts(const GraphView& view, const ValueClasses& classes)
-    : view_(view),
-      classes_(classes),
-      owed_(view.size(), PortSets::kEmpty),
-      shortcut_(view.size(), PortSets::kEmpty),
-      covered_for_(view.size(), kNoNode) {
-  for (const NodeId id : view.order()) {
-    const NodeId survivor = classes.survivor_of(id);
+    : view_(view), classes_(classes) {
+  Compute(view.order());
+  if (!any_) return;
+  // A victim owes nothing that its survivor's inputs owe already. To know that,
+  // go through the survivors' inputs first. Control flow hands nothing on, so
+  // it can come last, and then no debt crosses from one frame into another.
+  std::vector<NodeId> order = view.order();
+  const auto rank = [&](NodeId id) {
+    const FrameId frame = view.frames().frame_of(id);
+    return std::tuple(IsControlFlow(view.node(id).role()),
+                      classes.loops()[frame].host != frame,
+                      classes.facts(id).depth);
+  };
+  std::stable_sort(order.begin(), order.end(),
+                   [&](NodeId a, NodeId b) { return rank(a) < rank(b); });
+  Compute(order);
+}
+
+void Debts::Compute(const std::vector<NodeId>& order) {
+  owed_.assign(view_.size(), PortSets::kEmpty);
+  shortcut_.assign(view_.size(), PortSets::kEmpty);
+  covered_for_.assign(view_.size(), kNoNode);
+  for (const NodeId id : order) {
+    const NodeId survivor = classes_.survivor_of(id);
     const Set debt = survivor == id ? PortSets::kEmpty : DebtOf(id);
     any_ |= debt != PortSets::kEmpty;
     // Past control flow a creditor could be dead or in another frame, so the
     // survivor pays. It is a barrier, so no creditor can come after it.
-    const NodeId payer = IsControlFlow(view.node(id).role()) ? survivor : id;
+    const NodeId payer = IsControlFlow(view_.node(id).role()) ? survivor : id;
     if (debt != PortSets::kEmpty) {
       sets_.Add(owed_[payer]);
       sets_.Add(debt);
       owed_[payer] = sets_.TakeUnion();
     }
     shortcut_[id] =
-        classes.facts(id).is_alias ? CostOfSkipping(id) : HandedOn(id);
+        classes_.facts(id).is_alias ? CostOfSkipping(id) : HandedOn(id);
   }
 }
 
@@ -57,9 +77,14 @@ Debts::Set Debts::DebtOf(NodeId victim) {
   // Only one input of a Merge arrives, so none of them covers a debt.
   const bool is_merge = view_.node(victim).role() == Role::kMerge;
   covered_for_[survivor] = victim;
+  const auto cover = [&](Port creditor) {
+    covered_for_[creditor.node] = victim;
+  };
   for (const Port input :
        is_merge ? view_.control_inputs(survivor) : view_.inputs(survivor)) {
     covered_for_[classes_.survivor_of(input.node)] = victim;
+    sets_.ForEach(shortcut_[input.node], cover);
+    sets_.ForEach(HandedOn(input.node), cover);
   }
   for (const Port input : view_.inputs(victim)) {
     if (view_.IsBackEdge(input, victim)) continue;
@@ -72,7 +97,6 @@ Debts::Set Debts::DebtOf(NodeId victim) {
     }
   }
   sets_.ForEach(sets_.TakeUnion(), [&](Port creditor) {
-    // A victim among the creditors is never marked as covered.
     if (covered_for_[creditor.node] != victim) sets_.Add(Only(creditor.node));
   });
   return sets_.TakeUnion();

@@ -32,6 +32,7 @@ class Debts {
  private:
   using Set = PortSets::Set;
 
+  void Compute(const std::vector<NodeId>& order);
   Set HandedOn(NodeId id) const;
   void AddWaitFor(NodeId id);
   Set CostOfSkipping(NodeId alias);

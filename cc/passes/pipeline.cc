@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "cc/graph/function_source.h"
 #include "cc/passes/merge_functions.h"
 #include "cc/passes/merge_values.h"
@@ -48,11 +49,6 @@ class Workpiece {
   bool changed_ = false;
 };
 
-bool IsCompiledByXla(const FunctionDef& function) {
-  const AttrValue* flag = FindAttr(function.attr(), "_XlaMustCompile");
-  return flag != nullptr && flag->b();
-}
-
 class Pipeline {
  public:
   Pipeline(GraphSource& main, Library& library, Stage stage, bool edits_library,
@@ -65,6 +61,7 @@ class Pipeline {
         statistics_(statistics),
         functions_(library, stage == Stage::kStored),
         merger_(library),
+        edits_body_(library.size(), stage == Stage::kStored),
         redundant_(library.size()) {}
 
   absl::Status Run() {
@@ -110,12 +107,21 @@ class Pipeline {
       const Node& node = view.node(id);
       const auto known = static_cast<std::ptrdiff_t>(roots.size());
       TFP_RETURN_IF_ERROR(library_.AppendCallees(*node.def, *node.op, &roots));
-      std::sort(roots.begin() + known, roots.end());  // Attrs have no order.
+      // At run time TensorFlow hands over other bodies as graphs of their own.
+      if (node.role() != Role::kCall ||
+          absl::EndsWith(node.def->op(), "PartitionedCall"))
+        continue;
+      for (auto callee = roots.begin() + known; callee != roots.end();
+           ++callee) {
+        edits_body_[*callee] = true;
+      }
     }
-    for (FunctionId id = 0; stage_ == Stage::kStored && id < library_.size();
-         ++id) {
-      roots.push_back(id);
+    if (stage_ == Stage::kStored) {
+      roots.resize(library_.size());
+      std::iota(roots.begin(), roots.end(), 0);
     }
+    // Of equal functions the first survives, whatever the order of the nodes.
+    std::sort(roots.begin(), roots.end());
     TFP_ASSIGN_OR_RETURN(groups_, library_.CalleesFirst(roots));
     return absl::OkStatus();
   }
@@ -169,8 +175,7 @@ class Pipeline {
     if (!edits_library_) return absl::OkStatus();
     for (const FunctionId id : library_.variants(group)) {
       const FunctionDef& function = library_.function(id);
-      // XLA removes duplicates itself.
-      if (!HasKnownBody(function) || IsCompiledByXla(function)) continue;
+      if (!HasKnownBody(function) || !edits_body_[id]) continue;
       FunctionSource source(library_, id);
       Workpiece body(source);
       context.scope = library_.name(id);
@@ -204,6 +209,7 @@ class Pipeline {
   std::vector<FunctionId> groups_;
   FunctionClasses functions_;
   FunctionMerger merger_;
+  std::vector<bool> edits_body_;
   std::vector<bool> redundant_;
 };
 

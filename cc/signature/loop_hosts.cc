@@ -68,12 +68,17 @@ Reason WhyNot(const Contents& guest, const Contents& host) {
 std::vector<LoopChoice> ChooseHosts(const GraphView& view,
                                     const std::vector<NodeFacts>& facts,
                                     const ValueNumbering& numbering,
-                                    const std::vector<int>& groups) {
+                                    const std::vector<int>& groups,
+                                    const std::vector<uint64_t>& structure) {
   const std::vector<Contents> contents = ListContents(view, facts, numbering);
+  std::vector<uint64_t> hashes(contents.size());
+  for (NodeId id = 0; id < view.size(); ++id)
+    hashes[view.frames().frame_of(id)] += structure[id];
   std::vector<FrameId> by_size(contents.size() - 1);
   std::iota(by_size.begin(), by_size.end(), 1);
   std::stable_sort(by_size.begin(), by_size.end(), [&](FrameId a, FrameId b) {
-    return contents[a].classes.size() > contents[b].classes.size();
+    return std::pair(contents[a].classes.size(), hashes[a]) >
+           std::pair(contents[b].classes.size(), hashes[b]);
   });
 
   std::vector<LoopChoice> choices(contents.size(), {kRootFrame});

@@ -14,10 +14,12 @@ struct LoopChoice {
 };
 
 // Chooses within each set of frames that `groups` numbers alike. Larger loops
-// become hosts first, and of equal ones the first in the graph.
+// become hosts first, then by their nodes' `structure` hashes, then the first
+// in the graph.
 std::vector<LoopChoice> ChooseHosts(const GraphView& view,
                                     const std::vector<NodeFacts>& facts,
                                     const ValueNumbering& numbering,
-                                    const std::vector<int>& groups);
+                                    const std::vector<int>& groups,
+                                    const std::vector<uint64_t>& structure);
 
 }  // namespace tf_plugin

@@ -21,6 +21,27 @@ bool Split(std::vector<int>& groups, KeyOf key_of) {
   return parts.size() > before;
 }
 
+// For each node, a hash of `hash_of` over it and all its ancestors.
+template <typename HashOf>
+std::vector<uint64_t> HashAncestry(const GraphView& view, HashOf hash_of) {
+  std::vector<uint64_t> hashes(view.size());
+  for (const NodeId id : view.order()) {
+    uint64_t hash = hash_of(id);
+    const Node& node = view.node(id);
+    const uint64_t step =
+        node.data_count == 2 && IsCommutative(*node.def, *node.op) ? 0
+                                                                   : 1 << 16;
+    uint64_t position = 0;
+    for (const Port input : view.inputs(id)) {
+      if (view.IsBackEdge(input, id)) continue;
+      position = input.is_control() ? 0 : position + step;
+      hash += Scramble(hashes[input.node] + input.slot + position);
+    }
+    hashes[id] = hash;
+  }
+  return hashes;
+}
+
 }  // namespace
 
 ValueClasses::ValueClasses(const GraphView& view, std::vector<NodeFacts> facts,
@@ -66,8 +87,16 @@ bool ValueClasses::SplitByValues(LoopAssumptions& assumptions) const {
 }
 
 bool ValueClasses::SplitByHosts(LoopAssumptions& assumptions) {
+  const std::vector<int>& groups = assumptions.frames;
+  if (absl::flat_hash_set<int>(groups.begin(), groups.end()).size() ==
+      groups.size()) {
+    for (FrameId frame = 0; frame < view_.frames().size(); ++frame)
+      loops_[frame].host = frame;
+    return false;
+  }
+  HashWithLabels();
   const std::vector<LoopChoice> choices =
-      ChooseHosts(view_, facts_, numbering_, assumptions.frames);
+      ChooseHosts(view_, facts_, numbering_, groups, structure_);
   for (size_t frame = 0; frame < choices.size(); ++frame) {
     loops_[frame].host = choices[frame].host;
     if (choices[frame].refusal != Reason::kNone) loops_[frame] = choices[frame];
@@ -87,25 +116,41 @@ void ValueClasses::KeepLoopsApart() {
   }
 }
 
+// Twins that wait for different reads leave different graphs, depending on
+// which one survives. So the choice goes by structure, not by names or node
+// order.
+void ValueClasses::HashWithLabels() {
+  if (hashed_labels_) return;
+  hashed_labels_ = true;
+  structure_ = HashAncestry(
+      view_, [&](NodeId id) { return numbering_.HashOfLabel(id); });
+}
+
 // Taking the shallowest keeps every edge pointing deeper, so no cycle can form.
-// Structure comes before position so that names and node order change nothing.
 void ValueClasses::ChooseSurvivors() {
-  std::vector<uint64_t> structure(view_.size());
+  // Labels are slow, so ops alone decide unless they leave a tie that matters.
+  std::vector<uint64_t> lineage;
+  if (!hashed_labels_) {
+    structure_ =
+        HashAncestry(view_, [&](NodeId id) { return view_.node(id).op->hash; });
+    lineage = HashAncestry(
+        view_, [&](NodeId id) { return Scramble(numbering_.class_of(id)); });
+  }
   const auto rank = [&](NodeId id) {
     const FrameId frame = view_.frames().frame_of(id);
     return std::tuple(loops_[frame].host != frame, facts_[id].depth,
-                      view_.node(id).pin == Pin::kNone, structure[id], id);
+                      view_.node(id).pin == Pin::kNone, structure_[id]);
   };
   survivors_.assign(view_.size(), kNoNode);
-  for (const NodeId id : view_.order()) {
-    uint64_t hash = view_.node(id).op->hash;
-    for (const Port input : view_.inputs(id)) {
-      if (view_.IsBackEdge(input, id)) continue;
-      hash += Scramble(structure[input.node] + input.slot);
-    }
-    structure[id] = hash;
+  for (NodeId id = 0; id < view_.size(); ++id) {
     NodeId& survivor = survivors_[numbering_.class_of(id)];
-    if (survivor == kNoNode || rank(id) < rank(survivor)) survivor = id;
+    if (survivor == kNoNode || rank(id) < rank(survivor)) {
+      survivor = id;
+    } else if (!hashed_labels_ && rank(id) == rank(survivor) &&
+               lineage[id] != lineage[survivor]) {
+      HashWithLabels();
+      return ChooseSurvivors();
+    }
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tsl/platform/hash.h"
+
 namespace tf_plugin {
 namespace {
 
@@ -153,11 +155,17 @@ int ValueNumbering::LabelOf(NodeId id) {
     const auto [entry, is_new] =
         labels_.try_emplace(label_, static_cast<int>(labels_.size()));
     if (is_new) {
+      label_hashes_.push_back(tsl::Hash64(label_));
       label_may_merge_.push_back(CloserLook(view_.node(id)) == Reason::kNone);
     }
     label_of_[id] = entry->second;
   }
   return label_of_[id];
+}
+
+uint64_t ValueNumbering::HashOfLabel(NodeId id) {
+  const int label = LabelOf(id);
+  return label_hashes_[label];
 }
 
 NodeId ValueNumbering::LeaderAmongLookAlikes(int key, NodeId id) {

@@ -50,6 +50,7 @@ class ValueNumbering {
 
   // Equal numbers mean equal labels. Computed on first use.
   int LabelOf(NodeId id);
+  uint64_t HashOfLabel(NodeId id);
 
   // Whether some class depends on which nodes are colocated.
   bool compares_colocation() const { return !order_by_depth_.empty(); }
@@ -87,6 +88,7 @@ class ValueNumbering {
   std::vector<int> label_of_;
   absl::flat_hash_map<std::string, int> labels_;
   std::vector<bool> label_may_merge_;
+  std::vector<uint64_t> label_hashes_;
   std::string label_;
 };
 

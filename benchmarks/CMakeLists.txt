@@ -1,0 +1,2 @@
+add_executable(pass_cost EXCLUDE_FROM_ALL pass_cost.cc)
+target_link_libraries(pass_cost PRIVATE tf_plugin tensorflow::cc)

@@ -1,0 +1,84 @@
+"""Shorthand for the hazard programs."""
+
+import contextlib
+import os
+import tempfile
+
+import numpy as np
+import tensorflow as tf
+
+v1 = tf.compat.v1
+raw = tf.raw_ops
+
+
+def fn(f, **attrs):
+    return tf.function(f, autograph=False, experimental_attributes=attrs or None)
+
+
+def opaque(f):
+    """A function that stays a call node instead of being inlined."""
+    return fn(f, _noinline=True)
+
+
+def after(*deps):
+    return tf.control_dependencies(deps)
+
+
+def plain(x):
+    return tf.nest.map_structure(lambda t: np.asarray(t).tolist(), x)
+
+
+def check(got, want):
+    got, want = [plain(list(x)) for x in (got, want)]
+    assert got == want, f"got {got}, want {want}"
+
+
+def bits(t):
+    return int(np.asarray(t).view(np.uint32).ravel()[0])
+
+
+def from_bits(b, n=1):
+    return np.full(n, b, np.uint32).view(np.float32)
+
+
+def round_trip(module, **save_args):
+    with tempfile.TemporaryDirectory() as d:
+        path = os.path.join(d, "model")
+        tf.saved_model.save(module, path, **save_args)
+        return tf.saved_model.load(path)
+
+
+def live_and_saved(f, *args, state=()):
+    """f as a tf.function, and an independent copy loaded from a SavedModel."""
+    m = tf.Module()
+    m.state, m.f = list(state), fn(f)
+    m.f.get_concrete_function(*args)
+    loaded = round_trip(m)
+    return [m.f, lambda *a: loaded.f(*a)]
+
+
+def expect(f, args, want, state=()):
+    for g in live_and_saved(f, *args, state=state):
+        check(g(*args), want)
+
+
+@contextlib.contextmanager
+def session(**config):
+    config = v1.ConfigProto(operation_timeout_in_ms=10_000, **config)
+    with tf.Graph().as_default(), v1.Session(config=config) as s:
+        yield s
+
+
+def seeded():
+    return raw.RandomUniformInt(
+        shape=tf.constant([], tf.int32), minval=0, maxval=1 << 30, seed=1, seed2=2
+    )
+
+
+def seeded_stream(n):
+    f = fn(lambda: seeded())
+    return [int(f()) for _ in range(n)]
+
+
+ONE, TWO, THREE = np.float32(1), np.float32(2), np.float32(3)
+c = tf.constant

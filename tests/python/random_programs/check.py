@@ -1,0 +1,114 @@
+"""Runs one random program with the plugin off and on. Even seeds are tf.functions."""
+
+import contextlib
+import functools
+import random
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.ops import control_flow_util
+
+import tf_plugin
+from random_programs import structure
+from random_programs.build import Builder, State
+from random_programs.generate import Generator
+
+v1 = tf.compat.v1
+INPUTS = [[1, 2, 3, 5], [-7, 0, 4, 2]]
+
+
+def check(seed):
+    """Returns how many nodes merged."""
+    statements = Generator(seed).program()
+    if seed % 2 == 0:
+        run, graph, outputs, feeds = as_function(statements)
+    else:
+        run, graph, outputs, feeds = as_session(statements, lowered=seed % 4 == 1)
+    try:
+        tf.config.optimizer.set_experimental_options({"use_plugin_optimizers": False})
+        tf_plugin.disable()
+        want = run()
+        tf_plugin.enable()
+        with tf_plugin.record() as runs:
+            got = run()
+    finally:
+        tf_plugin.disable()
+    assert got == want, "outputs or final state differ"
+    assert runs and not any(each.error for each in runs), runs
+    final = {each.name: each for each in runs}
+    for each in final.values():
+        assert structure.unmerged_twins(each.after) == [], "a planted twin was left"
+
+    optimized = check_offline(graph, outputs, feeds, seed)
+    if seed % 2:
+        assert run(optimized) == want, "outputs of optimize_graph differ"
+    else:  # The graph as it is once inlined and lowered.
+        lowered = runs[0].before
+        assert structure.lost_order(lowered, runs[0].after, runs[0].stats.merges) == []
+        check_offline(lowered, [n.name for n in lowered.node if n.op == "_Retval"], [], seed)
+    return sum(len(each.stats.merges) for each in runs)
+
+
+def check_offline(graph, outputs, feeds, seed):
+    result = tf_plugin.optimize_graph(graph, outputs, feeds)
+    assert structure.lost_order(graph, result.graph_def, result.stats.merges) == []
+    again = tf_plugin.optimize_graph(result.graph_def, outputs, feeds)
+    assert again.graph_def == result.graph_def, f"a second run merged {again.stats.merges}"
+    other, names = structure.shuffled(graph, random.Random(seed))
+    renamed = ([names[structure.producer(name)] for name in group] for group in (outputs, feeds))
+    other = tf_plugin.optimize_graph(other, *renamed).graph_def
+    assert structure.shape_of(other) == structure.shape_of(result.graph_def), "names mattered"
+    return result.graph_def
+
+
+@functools.cache
+def eager_state():
+    return State()
+
+
+def as_function(statements):
+    state = eager_state()
+    inputs = list(map(tf.constant, INPUTS))
+    function = tf.function(
+        lambda *xs: Builder(state, ordered=False).program(statements, xs), autograph=False
+    ).get_concrete_function(*inputs)
+
+    def run():
+        state.reset()
+        return np.array([*function(*inputs), *function(*inputs), *state.read()]).tolist()
+
+    return run, function.graph.as_graph_def(), [t.name for t in function.outputs], []
+
+
+@contextlib.contextmanager
+def control_flow(lowered):
+    before = control_flow_util.ENABLE_CONTROL_FLOW_V2
+    control_flow_util.ENABLE_CONTROL_FLOW_V2 = not lowered
+    try:
+        yield
+    finally:
+        control_flow_util.ENABLE_CONTROL_FLOW_V2 = before
+
+
+def as_session(statements, lowered):
+    with tf.Graph().as_default() as graph, control_flow(lowered):
+        state = State()
+        inputs = [v1.placeholder(tf.int32, [4]) for _ in INPUTS]
+        builder = Builder(state, ordered=True)
+        fetches = [t.name for t in builder.program(statements, inputs)]
+        reset, final = tf.group(state.reset()).name, [t.name for t in state.read()]
+    feeds = {t.name: v for t, v in [*zip(inputs, INPUTS, strict=True), *builder.feeds.items()]}
+
+    def run(graph_def=None):
+        config = v1.ConfigProto(device_count={"CPU": 2}, operation_timeout_in_ms=20_000)
+        target = graph
+        if graph_def is not None:
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+            with tf.Graph().as_default() as target:
+                tf.import_graph_def(graph_def, name="")
+        with v1.Session(graph=target, config=config) as session:
+            session.run(reset)
+            results = session.run(fetches, feeds) + session.run(fetches, feeds)
+            return np.array(results + session.run(final)).tolist()
+
+    return run, graph.as_graph_def(), [*fetches, reset, *final], list(feeds)
