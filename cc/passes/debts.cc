@@ -25,7 +25,7 @@ Debts::Debts(const GraphView& view, const ValueClasses& classes)
     const FrameId frame = view.frames().frame_of(id);
     return std::tuple(IsControlFlow(view.node(id).role()),
                       classes.loops()[frame].host != frame,
-                      classes.facts(id).depth);
+                      classes.facts(id).depth, view.node(id).pin == Pin::kNone);
   };
   std::stable_sort(order.begin(), order.end(),
                    [&](NodeId a, NodeId b) { return rank(a) < rank(b); });
@@ -36,6 +36,7 @@ void Debts::Compute(const std::vector<NodeId>& order) {
   owed_.assign(view_.size(), PortSets::kEmpty);
   shortcut_.assign(view_.size(), PortSets::kEmpty);
   covered_for_.assign(view_.size(), kNoNode);
+  first_debtor_.clear();
   for (const NodeId id : order) {
     const NodeId survivor = classes_.survivor_of(id);
     const Set debt = survivor == id ? PortSets::kEmpty : DebtOf(id);
@@ -47,15 +48,23 @@ void Debts::Compute(const std::vector<NodeId>& order) {
       sets_.Add(owed_[payer]);
       sets_.Add(debt);
       owed_[payer] = sets_.TakeUnion();
+      if (payer != survivor)
+        first_debtor_.emplace(std::pair(survivor, debt), id);
     }
     shortcut_[id] =
         classes_.facts(id).is_alias ? CostOfSkipping(id) : HandedOn(id);
   }
 }
 
+NodeId Debts::SourceOf(NodeId id) const {
+  const NodeId survivor = classes_.survivor_of(id);
+  if (survivor == id || owed_[id] == PortSets::kEmpty) return survivor;
+  return first_debtor_.at({survivor, owed_[id]});
+}
+
 Debts::Set Debts::HandedOn(NodeId id) const {
   if (classes_.survivor_of(id) == id) return PortSets::kEmpty;
-  return sets_.Size(owed_[id]) > kMostHandedOn ? Only(id) : owed_[id];
+  return sets_.Size(owed_[id]) > kMostHandedOn ? Only(SourceOf(id)) : owed_[id];
 }
 
 void Debts::AddWaitFor(NodeId id) {

@@ -20,10 +20,14 @@ class Debts {
 
   bool any() const { return any_; }
 
+  // Where a node that stays finds what this one gave it: at its survivor, or at
+  // the stand-in that twins with equal debts share.
+  NodeId SourceOf(NodeId id) const;
+
   // For a victim, what its consumers must wait for besides its survivor. For a
   // survivor, what it must wait for on behalf of its victims. A creditor is a
   // survivor, or a victim that stands for its own debt.
-  bool Owes(NodeId id) const { return owed_[id] != PortSets::kEmpty; }
+
   template <typename Visit>
   void ForEachCreditor(NodeId id, Visit visit) const {
     sets_.ForEach(owed_[id], [&](Port port) { visit(port.node); });
@@ -46,6 +50,7 @@ class Debts {
   std::vector<Set> shortcut_;
   std::vector<NodeId>
       covered_for_;  // The last victim whose survivor waits for it.
+  absl::flat_hash_map<std::pair<NodeId, Set>, NodeId> first_debtor_;
   bool any_ = false;
 };
 

@@ -26,17 +26,15 @@ std::vector<Port> ResourcesOf(absl::Span<const Port> inputs,
   return resources;
 }
 
-void RenameFunctions(AttrMap& attrs,
-                     absl::FunctionRef<void(std::string&)> rename) {
-  // In a fixed order, since the first call seen decides which function stays.
-  std::vector<std::pair<std::string_view, AttrValue*>> sorted;
-  for (auto& [name, value] : attrs) sorted.emplace_back(name, &value);
-  std::sort(sorted.begin(), sorted.end());
-  for (const auto& [name, value] : sorted) {
-    if (value->has_func()) rename(*value->mutable_func()->mutable_name());
-    if (!value->has_list()) continue;
-    for (NameAttrList& function : *value->mutable_list()->mutable_func()) {
-      rename(*function.mutable_name());
+// Visits the names of the functions that a node runs, and may change them.
+void ForEachCallee(NodeDef& node, const OpTraits& op,
+                   absl::FunctionRef<void(std::string&)> visit) {
+  if (op.is_function) visit(*node.mutable_op());
+  for (auto& [name, value] : *node.mutable_attr()) {
+    if (value.has_func()) visit(*value.mutable_func()->mutable_name());
+    if (!value.has_list()) continue;
+    for (NameAttrList& function : *value.mutable_list()->mutable_func()) {
+      visit(*function.mutable_name());
     }
   }
 }
@@ -118,40 +116,48 @@ void RenamePartners(FunctionId id, const KeptFunctions& kept,
 
 Edits FunctionMerger::RetargetCalls(const GraphView& view,
                                     const PassContext& context) {
-  Edits edits(view);
   const Library& library = context.library;
-  absl::flat_hash_map<std::pair<FunctionId, std::vector<Port>>, FunctionId>
-      called_with;
+  std::vector<std::pair<NodeId, NodeDef>> calls;
   for (NodeId id = 0; id < view.size(); ++id) {
     const Node& node = view.node(id);
-    if (!node.op->may_name_functions || node.op->def == nullptr ||
-        context.options.Excludes(node.def->name())) {
-      continue;
+    if (node.op->may_name_functions && node.op->def != nullptr &&
+        !context.options.Excludes(node.def->name())) {
+      calls.emplace_back(id, *node.def);
     }
+  }
+  // The first function of each class that is called with these resources.
+  absl::flat_hash_map<std::pair<FunctionId, std::vector<Port>>, FunctionId>
+      called_with;
+  const auto target_of = [&](NodeId call, FunctionId callee) {
+    if (callee == kNoFunction || !context.effects.MayShareDefinition(callee))
+      return callee;
+    const FunctionId first = context.functions.class_of(callee);
+    const FunctionDef& function = library.function(callee);
+    if (!TakesResources(function)) return first;
+    if (view.node(call).role() != Role::kCall) return callee;
+    const auto key =
+        std::pair(first, ResourcesOf(view.data_inputs(call), function));
+    FunctionId& least = called_with.emplace(key, callee).first->second;
+    return least = std::min(least, callee);
+  };
+  for (auto& call : calls) {  // Fills `called_with`.
+    ForEachCallee(
+        call.second, *view.node(call.first).op,
+        [&](std::string& name) { target_of(call.first, library.Find(name)); });
+  }
+  Edits edits(view);
+  for (auto& call : calls) {
     bool changed = false;
-    const auto rename = [&](std::string& name) {
-      const FunctionId callee = library.Find(name);
-      if (callee == kNoFunction ||
-          !context.effects.MayShareDefinition(callee)) {
-        return;
-      }
-      FunctionId target = context.functions.class_of(callee);
-      if (TakesResources(library.function(callee))) {
-        if (node.role() != Role::kCall) return;
-        const auto key = std::pair(
-            target,
-            ResourcesOf(view.data_inputs(id), library.function(callee)));
-        target = called_with.emplace(key, callee).first->second;
-      }
-      if (target == callee) return;
-      Record(callee, target, context);
-      name = library.name(target);
-      changed = true;
-    };
-    NodeDef def = *node.def;
-    if (node.op->is_function) rename(*def.mutable_op());
-    RenameFunctions(*def.mutable_attr(), rename);
-    if (changed) edits.Redefine(id, std::move(def));
+    ForEachCallee(call.second, *view.node(call.first).op,
+                  [&](std::string& name) {
+                    const FunctionId callee = library.Find(name);
+                    const FunctionId target = target_of(call.first, callee);
+                    if (target == callee) return;
+                    merged_into_[callee] = target;
+                    name = library.name(target);
+                    changed = true;
+                  });
+    if (changed) edits.Redefine(call.first, std::move(call.second));
   }
   return edits;
 }
@@ -184,7 +190,7 @@ std::vector<bool> FunctionMerger::FindRedundant(
   for (FunctionId id = 0; id < library.size(); ++id) {
     redundant[id] = !kept.Contains(id);
     if (redundant[id]) {
-      Record(id, kept.EqualTo(id), context);
+      merged_into_[id] = kept.EqualTo(id);
     } else {
       RenamePartners(id, kept, library);
     }
@@ -192,22 +198,20 @@ std::vector<bool> FunctionMerger::FindRedundant(
   return redundant;
 }
 
-void FunctionMerger::Record(FunctionId victim, FunctionId survivor,
-                            const PassContext& context) {
-  if (recorded_[victim]) return;
-  recorded_[victim] = true;
-  ++context.statistics.merged_functions;
-  if (!context.statistics.detailed) return;
-  context.statistics.merges.push_back(
-      {Kind::kFunction, "", std::string(context.library.name(victim)), "",
-       std::string(context.library.name(survivor))});
-}
-
-void FunctionMerger::RecordRefusals(const PassContext& context) const {
+void FunctionMerger::Record(const PassContext& context) const {
   const Library& library = context.library;
   for (FunctionId id = 0; id < library.size(); ++id) {
+    if (merged_into_[id] != kNoFunction) {
+      ++context.statistics.merged_functions;
+      if (!context.statistics.detailed) continue;
+      context.statistics.merges.push_back(
+          {Kind::kFunction, "", std::string(library.name(id)), "",
+           std::string(library.name(merged_into_[id]))});
+      continue;
+    }
     const FunctionId twin = context.functions.class_of(id);
-    if (twin == id || recorded_[id] || recorded_[twin]) continue;
+    if (!context.statistics.detailed || twin == id || merged_into_[twin] == id)
+      continue;
     Reason reason = Reason::kKernelState;
     if (context.effects.MayShareDefinition(id)) {
       if (!TakesResources(library.function(id))) continue;

@@ -12,7 +12,8 @@ namespace tf_plugin {
 
 class FunctionMerger {
  public:
-  explicit FunctionMerger(const Library& library) : recorded_(library.size()) {}
+  explicit FunctionMerger(const Library& library)
+      : merged_into_(library.size(), kNoFunction) {}
 
   Edits RetargetCalls(const GraphView& view, const PassContext& context);
 
@@ -22,14 +23,11 @@ class FunctionMerger {
                                   absl::Span<const FunctionId> groups,
                                   const PassContext& context);
 
-  // Call last.
-  void RecordRefusals(const PassContext& context) const;
+  // Adds the merges and refusals to the statistics. Call it last.
+  void Record(const PassContext& context) const;
 
  private:
-  void Record(FunctionId victim, FunctionId survivor,
-              const PassContext& context);
-
-  std::vector<bool> recorded_;
+  std::vector<FunctionId> merged_into_;
 };
 
 }  // namespace tf_plugin

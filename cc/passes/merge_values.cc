@@ -77,11 +77,6 @@ class Rewrite {
  private:
   bool IsVictim(NodeId id) const { return classes_.survivor_of(id) != id; }
 
-  // Where a node that stays now finds this input.
-  NodeId Source(NodeId input) const {
-    return debts_.Owes(input) ? input : classes_.survivor_of(input);
-  }
-
   void Require(NodeId id, Need need) {
     if (needs_[id] == Need::kNothing) pending_.push_back(id);
     needs_[id] = std::max(needs_[id], need);
@@ -122,7 +117,7 @@ class Rewrite {
           id, [&](NodeId creditor) { Require(creditor, Need::kDebt); });
       if (IsVictim(id)) continue;
       for (const Port input : view_.inputs(id)) {
-        Require(Source(input.node),
+        Require(debts_.SourceOf(input.node),
                 input.is_control() ? Need::kControl : Need::kOutputs);
       }
     }
@@ -137,7 +132,7 @@ class Rewrite {
   void Rewire(NodeId id) {
     inputs_.clear();
     for (const Port input : view_.inputs(id)) {
-      inputs_.push_back({Source(input.node), input.slot});
+      inputs_.push_back({debts_.SourceOf(input.node), input.slot});
     }
     AppendCreditors(id);
     if (absl::MakeConstSpan(inputs_) == view_.inputs(id)) return;

@@ -86,7 +86,7 @@ class Pipeline {
       TFP_ASSIGN_OR_RETURN(view, main_.view());
       redundant_ = merger_.FindRedundant(*view, groups_, context);
     }
-    if (statistics_.detailed) merger_.RecordRefusals(context);
+    merger_.Record(context);
     return absl::OkStatus();
   }
 

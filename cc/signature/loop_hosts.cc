@@ -72,8 +72,10 @@ std::vector<LoopChoice> ChooseHosts(const GraphView& view,
                                     const std::vector<uint64_t>& structure) {
   const std::vector<Contents> contents = ListContents(view, facts, numbering);
   std::vector<uint64_t> hashes(contents.size());
-  for (NodeId id = 0; id < view.size(); ++id)
-    hashes[view.frames().frame_of(id)] += structure[id];
+  for (NodeId id = 0; id < view.size(); ++id) {
+    hashes[view.frames().frame_of(id)] +=
+        Scramble(structure[id] + static_cast<int>(view.node(id).pin));
+  }
   std::vector<FrameId> by_size(contents.size() - 1);
   std::iota(by_size.begin(), by_size.end(), 1);
   std::stable_sort(by_size.begin(), by_size.end(), [&](FrameId a, FrameId b) {

@@ -136,7 +136,7 @@ class Builder:
                     for x in (a, b)
                 )
         if self.depth == 0:
-            self.fetches += [a, b][:variant] + ([b] if kind == "pair" else [])
+            self.fetches += [a, b] if kind == "pair" else [b]
         return tf.reverse(a, [0]) + b
 
     def nested(self, expr, x, values):
@@ -169,6 +169,8 @@ class Builder:
             result = tf.cond(predicate, lambda: body(1, x), lambda: body(2, x))
         else:
             result = self.loop(expr, x, lambda x: body(1, x), 1 if writes else 10)
+        if self.ordered:  # An edge from a call itself waits for its effects, not its inputs.
+            result = tf.identity(result)
         self.note(result, writes, reads)
         return result
 

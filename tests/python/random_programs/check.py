@@ -33,7 +33,7 @@ def check(seed):
             got = run()
     finally:
         tf_plugin.disable()
-    assert got == want, "outputs or final state differ"
+    assert got == want, f"outputs or final state differ: {got} for {want}"
     assert runs and not any(each.error for each in runs), runs
     final = {each.name: each for each in runs}
     for each in final.values():

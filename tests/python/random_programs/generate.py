@@ -5,6 +5,7 @@ low bit of any `variant` changes exactly one thing: an op, attr, dtype, port, co
 device, variable, seed or trip count.
 """
 
+import functools
 import random
 from typing import NamedTuple
 
@@ -37,13 +38,9 @@ class Generator:
         self.bodies_left = 2  # Tracing them is what takes time.
 
     def program(self):
-        statements = []
-        for _ in range(self.random.randint(2, 3)):
-            make = self.random.choice(
-                [self.twins, self.twins, self.near_twins, self.near_twins, self.expr]
-            )
-            statements.append(make(3))
-        return statements
+        twins = functools.partial(self.twins, outermost=True)
+        makers = [twins, twins, self.near_twins, self.near_twins, self.expr]
+        return [self.random.choice(makers)(3) for _ in range(self.random.randint(2, 3))]
 
     def expr(self, depth, banned=frozenset()):
         if depth >= 2 and self.random.random() < 0.1:
@@ -62,21 +59,23 @@ class Generator:
         )
         return Expr(kind, self.random.randrange(4), children)
 
-    def twins(self, depth, banned=frozenset()):
+    def twins(self, depth, banned=frozenset(), outermost=False):
         """Two expressions that must merge."""
         base = self.expr(depth, banned | EFFECTS)
         kinds = base.kinds()
         # tf.function chains table lookups as if they were writes. The chain can pass
         # through a branch or a loop, which is then a barrier between the twins.
         chained = kinds.count("lookup") > 1 or ("lookup" in kinds and NESTED & set(kinds))
-        return Expr("pair" if chained else "twins", 0, (base, self.disguise(base)))
+        return Expr("pair" if chained else "twins", 0, (base, self.disguise(base, outermost)))
 
-    def disguise(self, expr):
-        """The same value, with operands swapped."""
-        children = tuple(map(self.disguise, expr.children))
+    def disguise(self, expr, may_tape):
+        """The same value, with operands swapped and with more loop variables."""
+        # Bodies and control edges wait for all of a loop's variables, further ones too.
+        inside = may_tape and expr.kind not in NESTED | {"after", "twins"}
+        children = tuple(self.disguise(child, inside) for child in expr.children)
         if expr.kind == "commutative" and not {"lookup", "after"} & set(expr.kinds()):
             children = children[::-1]
-        if expr.kind == "loop" and self.random.random() < 0.5:
+        if expr.kind == "loop" and may_tape and self.random.random() < 0.7:
             return Expr("taped_loop", expr.variant, children)
         return expr._replace(children=children)
 

@@ -33,7 +33,8 @@ def shape_of(graph):
         if node.op in COMMUTATIVE:
             data.sort()
         shapes[node.name] = hash((node.op, node.device, *data, None, *controls))
-    return collections.Counter(shapes.values()), len(graph.library.function)
+    callees = {value.func.name for node in graph.node for value in node.attr.values()}
+    return collections.Counter(shapes.values()), len(callees)
 
 
 def shuffled(graph, random):
