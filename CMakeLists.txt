@@ -21,6 +21,7 @@ endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
       CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
@@ -30,7 +31,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/TensorFlow.cmake)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     cc/graph/*.cc cc/signature/*.cc cc/passes/*.cc cc/grappler/*.cc)
+     cc/graph/*.cc cc/signature/*.cc cc/passes/*.cc cc/report/*.cc cc/grappler/*.cc)
 add_library(tf_plugin SHARED ${core_sources})
 target_include_directories(tf_plugin PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tf_plugin PUBLIC tensorflow::framework)

@@ -1,5 +1,6 @@
 #include "cc/grappler/attempt.h"
 #include "cc/passes/pipeline.h"
+#include "python/analysis.h"
 #include "python/convert.h"
 
 namespace tf_plugin::python {
@@ -71,6 +72,7 @@ void BindRecording(py::module_& m) {
 PYBIND11_MODULE(_native, m) {
   BindStatistics(m);
   BindRecording(m);
+  BindAnalysis(m);
   m.attr("OPTIMIZER_NAME") = kOptimizerName;
   m.def(
       "enable", [](std::string_view options) { Enable(OptionsFrom(options)); },

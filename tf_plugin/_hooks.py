@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def enable(**options: object) -> None:
-    """Optimizes every tf.function, Session and tf.data function first run from now on.
+    """Optimizes every tf.function, Session and tf.data function from now on.
 
     Calling it again replaces the options. A bad option is a ValueError that lists
     the valid ones, and changes nothing.

@@ -20,6 +20,19 @@ std::pair<std::string_view, int> ParseReference(std::string_view text) {
   return {text, 0};
 }
 
+// Stops at the first input that the view lacks.
+bool FindInputs(const NodeDef& def, const GraphView& view,
+                std::vector<Port>& inputs) {
+  inputs.clear();
+  for (const std::string& input : def.input()) {
+    const auto [name, slot] = ParseReference(input);
+    const NodeId producer = view.Find(name);
+    if (producer == kNoNode) return false;
+    inputs.push_back({producer, slot});
+  }
+  return true;
+}
+
 absl::Status AddPins(const std::vector<std::string>& references, Pin pin,
                      bool allow_missing, ViewBuilder& builder) {
   for (const std::string& reference : references) {
@@ -58,16 +71,31 @@ void WriteInputs(const GraphView& view, absl::Span<const Port> inputs,
 absl::StatusOr<GraphView> GraphDefSource::View() {
   const GraphDef& graph = edited_ ? *edited_ : original_;
   ViewBuilder builder(graph.node_size());
-  for (const NodeDef& def : graph.node()) {
+  std::vector<Port> inputs;
+  const auto connect = [&](NodeId id) -> absl::Status {
+    for (const Port input : inputs)
+      TFP_RETURN_IF_ERROR(builder.AddInput(id, input));
+    return absl::OkStatus();
+  };
+  // Most nodes follow their inputs, and are connected while both are in cache.
+  std::vector<NodeId> postponed;
+  for (NodeId id = 0; id < graph.node_size(); ++id) {
+    const NodeDef& def = graph.node(id);
     TFP_RETURN_IF_ERROR(
         builder.AddNode(def, library_.Op(def.op()), def.device()));
-  }
-  for (NodeId id = 0; id < graph.node_size(); ++id) {
-    for (const std::string& input : graph.node(id).input()) {
-      const auto [name, slot] = ParseReference(input);
-      TFP_ASSIGN_OR_RETURN(const NodeId producer, builder.Producer(id, name));
-      TFP_RETURN_IF_ERROR(builder.AddInput(id, {producer, slot}));
+    if (FindInputs(def, builder.view(), inputs)) {
+      TFP_RETURN_IF_ERROR(connect(id));
+    } else {
+      postponed.push_back(id);
     }
+  }
+  for (const NodeId id : postponed) {
+    const NodeDef& def = graph.node(id);
+    if (!FindInputs(def, builder.view(), inputs)) {
+      const std::string& missing = def.input(static_cast<int>(inputs.size()));
+      return builder.Producer(id, ParseReference(missing).first).status();
+    }
+    TFP_RETURN_IF_ERROR(connect(id));
   }
   TFP_RETURN_IF_ERROR(AddPins(interface_.outputs, Pin::kOutputs,
                               interface_.allow_missing, builder));

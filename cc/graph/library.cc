@@ -105,7 +105,8 @@ absl::Status Library::AppendCallees(const NodeDef& node, const OpTraits& op,
     const FunctionId id = Find(name);
     if (id != kNoFunction) {
       callees->push_back(id);
-    } else if (Op(name).def == nullptr) {  // A primitive op is legal here.
+    } else if (!allows_missing_ && Op(name).def == nullptr) {
+      // A primitive op would be legal here.
       status = Invalid("node '", node.name(), "' calls function '", name,
                        "', which is not in the library");
     }

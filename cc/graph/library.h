@@ -37,6 +37,9 @@ class Library {
   absl::Status Add(const FunctionDef& function);
   void SetGradient(std::string_view function, std::string_view gradient);
 
+  // Makes a call of a function that is not here no error.
+  void AllowMissingFunctions() { allows_missing_ = true; }
+
   int size() const { return static_cast<int>(functions_.size()); }
   FunctionId Find(std::string_view name) const;
   const FunctionDef& function(FunctionId id) const {
@@ -94,6 +97,7 @@ class Library {
 
   absl::StatusOr<std::vector<Call>> CallsFromGroup(FunctionId member);
 
+  bool allows_missing_ = false;
   std::vector<Entry> functions_;
   absl::flat_hash_map<std::string_view, FunctionId> ids_;
   std::vector<absl::InlinedVector<FunctionId, 1>> groups_;

@@ -76,6 +76,9 @@ absl::Status ViewBuilder::AddNode(const NodeDef& def, const OpTraits& op,
   if (!view_.ids_.emplace(def.name(), id).second) {
     return Invalid("two nodes are named '", def.name(), "'");
   }
+  // One copy of a device's name stays in cache; each node's own would not.
+  if (id > 0 && device == view_.nodes_.back().device)
+    device = view_.nodes_.back().device;
   view_.nodes_.push_back({&def, &op, device});
   if (const AttrValue* group = FindAttr(def.attr(), kColocationAttr)) {
     for (const std::string& text : group->list().s()) {

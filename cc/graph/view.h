@@ -112,7 +112,7 @@ class GraphView {
   std::deque<NodeDef> owned_;
 };
 
-// Add all nodes, then the inputs of each node in turn, data before control.
+// Add each node's inputs in one go, data before control.
 class ViewBuilder {
  public:
   explicit ViewBuilder(int node_count);

@@ -228,7 +228,8 @@ absl::StatusOr<ValueMerges> MergeValues(const GraphView& view,
   TensorPool pool;
   const LabelWriter writer(context.functions.RulesForCallers(&pool));
   const auto is_excluded = [&](const Node& node) {
-    return context.options.Excludes(node.def->name());
+    return !context.options.exclude.empty() &&
+           context.options.Excludes(node.def->name());
   };
   ValueClasses classes(view, GatherFacts(view, context.effects, is_excluded),
                        writer);

@@ -8,14 +8,6 @@
 namespace tf_plugin {
 namespace {
 
-// The whole list of what a label leaves out, besides names and debug info.
-bool IsIgnored(std::string_view attr, const LabelRules& rules) {
-  if (attr.empty() || attr[0] != '_') return false;
-  return attr == kColocationAttr ||  // Compared as edges instead.
-         attr == "_user_specified_name" ||
-         (attr == "_gradient_op_type" && !rules.may_be_differentiated);
-}
-
 template <typename Items, typename Append>
 void AppendEach(const Items& items, std::string& out, Append append) {
   AppendNumber(static_cast<int64_t>(items.size()), out);
@@ -46,6 +38,14 @@ std::vector<uint32_t> SortedKeys(const Map& map) {
 }
 
 }  // namespace
+
+// The whole list of what a label leaves out, besides names and debug info.
+bool LabelWriter::Ignores(std::string_view attr) const {
+  if (attr.empty() || attr[0] != '_') return false;
+  return attr == kColocationAttr ||  // Compared as edges instead.
+         attr == "_user_specified_name" ||
+         (attr == "_gradient_op_type" && !rules_.may_be_differentiated);
+}
 
 void LabelWriter::AppendNode(const Node& node, std::string& out) const {
   const NodeDef& def = *node.def;
@@ -115,7 +115,7 @@ void LabelWriter::AppendFunctionHeader(const FunctionDef& function,
 LabelWriter::Attrs LabelWriter::Significant(const AttrMap& attrs) const {
   Attrs significant;
   for (const auto& [name, value] : attrs) {
-    if (!IsIgnored(name, rules_)) significant.emplace_back(name, &value);
+    if (!Ignores(name)) significant.emplace_back(name, &value);
   }
   return significant;
 }

@@ -32,6 +32,8 @@ class LabelWriter {
 
   void AppendValue(const AttrValue& value, std::string& out) const;
 
+  bool Ignores(std::string_view attr) const;
+
  private:
   using Attrs =
       absl::InlinedVector<std::pair<std::string_view, const AttrValue*>, 12>;

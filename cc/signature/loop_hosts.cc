@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cc/signature/tie_breaker.h"
+
 namespace tf_plugin {
 namespace {
 
@@ -67,20 +69,17 @@ Reason WhyNot(const Contents& guest, const Contents& host) {
 
 std::vector<LoopChoice> ChooseHosts(const GraphView& view,
                                     const std::vector<NodeFacts>& facts,
-                                    const ValueNumbering& numbering,
-                                    const std::vector<int>& groups,
-                                    const std::vector<uint64_t>& structure) {
+                                    ValueNumbering& numbering,
+                                    const std::vector<int>& groups) {
   const std::vector<Contents> contents = ListContents(view, facts, numbering);
-  std::vector<uint64_t> hashes(contents.size());
-  for (NodeId id = 0; id < view.size(); ++id) {
-    hashes[view.frames().frame_of(id)] +=
-        Scramble(structure[id] + static_cast<int>(view.node(id).pin));
-  }
+  TieBreaker ties(view, numbering);
   std::vector<FrameId> by_size(contents.size() - 1);
   std::iota(by_size.begin(), by_size.end(), 1);
   std::stable_sort(by_size.begin(), by_size.end(), [&](FrameId a, FrameId b) {
-    return std::pair(contents[a].classes.size(), hashes[a]) >
-           std::pair(contents[b].classes.size(), hashes[b]);
+    if (groups[a] != groups[b]) return groups[a] < groups[b];
+    const size_t size_a = contents[a].classes.size();
+    const size_t size_b = contents[b].classes.size();
+    return size_a != size_b ? size_a > size_b : ties.PrefersFrame(a, b);
   });
 
   std::vector<LoopChoice> choices(contents.size(), {kRootFrame});

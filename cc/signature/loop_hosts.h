@@ -14,12 +14,10 @@ struct LoopChoice {
 };
 
 // Chooses within each set of frames that `groups` numbers alike. Larger loops
-// become hosts first, then by their nodes' `structure` hashes, then the first
-// in the graph.
+// become hosts first, then by structure, then the first in the graph.
 std::vector<LoopChoice> ChooseHosts(const GraphView& view,
                                     const std::vector<NodeFacts>& facts,
-                                    const ValueNumbering& numbering,
-                                    const std::vector<int>& groups,
-                                    const std::vector<uint64_t>& structure);
+                                    ValueNumbering& numbering,
+                                    const std::vector<int>& groups);
 
 }  // namespace tf_plugin

@@ -3,6 +3,8 @@
 #include <numeric>
 #include <tuple>
 
+#include "cc/signature/tie_breaker.h"
+
 namespace tf_plugin {
 namespace {
 
@@ -19,27 +21,6 @@ bool Split(std::vector<int>& groups, KeyOf key_of) {
     groups[i] = parts.emplace(std::pair(groups[i], key_of(i)), i).first->second;
   }
   return parts.size() > before;
-}
-
-// For each node, a hash of `hash_of` over it and all its ancestors.
-template <typename HashOf>
-std::vector<uint64_t> HashAncestry(const GraphView& view, HashOf hash_of) {
-  std::vector<uint64_t> hashes(view.size());
-  for (const NodeId id : view.order()) {
-    uint64_t hash = hash_of(id);
-    const Node& node = view.node(id);
-    const uint64_t step =
-        node.data_count == 2 && IsCommutative(*node.def, *node.op) ? 0
-                                                                   : 1 << 16;
-    uint64_t position = 0;
-    for (const Port input : view.inputs(id)) {
-      if (view.IsBackEdge(input, id)) continue;
-      position = input.is_control() ? 0 : position + step;
-      hash += Scramble(hashes[input.node] + input.slot + position);
-    }
-    hashes[id] = hash;
-  }
-  return hashes;
 }
 
 }  // namespace
@@ -94,9 +75,9 @@ bool ValueClasses::SplitByHosts(LoopAssumptions& assumptions) {
       loops_[frame].host = frame;
     return false;
   }
-  HashWithLabels();
+
   const std::vector<LoopChoice> choices =
-      ChooseHosts(view_, facts_, numbering_, groups, structure_);
+      ChooseHosts(view_, facts_, numbering_, groups);
   for (size_t frame = 0; frame < choices.size(); ++frame) {
     loops_[frame].host = choices[frame].host;
     if (choices[frame].refusal != Reason::kNone) loops_[frame] = choices[frame];
@@ -116,40 +97,20 @@ void ValueClasses::KeepLoopsApart() {
   }
 }
 
-// Twins that wait for different reads leave different graphs, depending on
-// which one survives. So the choice goes by structure, not by names or node
-// order.
-void ValueClasses::HashWithLabels() {
-  if (hashed_labels_) return;
-  hashed_labels_ = true;
-  structure_ = HashAncestry(
-      view_, [&](NodeId id) { return numbering_.HashOfLabel(id); });
-}
-
 // Taking the shallowest keeps every edge pointing deeper, so no cycle can form.
 void ValueClasses::ChooseSurvivors() {
-  // Labels are slow, so ops alone decide unless they leave a tie that matters.
-  std::vector<uint64_t> lineage;
-  if (!hashed_labels_) {
-    structure_ =
-        HashAncestry(view_, [&](NodeId id) { return view_.node(id).op->hash; });
-    lineage = HashAncestry(
-        view_, [&](NodeId id) { return Scramble(numbering_.class_of(id)); });
-  }
+  TieBreaker ties(view_, numbering_);
   const auto rank = [&](NodeId id) {
     const FrameId frame = view_.frames().frame_of(id);
     return std::tuple(loops_[frame].host != frame, facts_[id].depth,
-                      view_.node(id).pin == Pin::kNone, structure_[id]);
+                      view_.node(id).pin == Pin::kNone);
   };
   survivors_.assign(view_.size(), kNoNode);
   for (NodeId id = 0; id < view_.size(); ++id) {
     NodeId& survivor = survivors_[numbering_.class_of(id)];
-    if (survivor == kNoNode || rank(id) < rank(survivor)) {
+    if (survivor == kNoNode || rank(id) < rank(survivor) ||
+        (rank(id) == rank(survivor) && ties.PrefersNode(id, survivor))) {
       survivor = id;
-    } else if (!hashed_labels_ && rank(id) == rank(survivor) &&
-               lineage[id] != lineage[survivor]) {
-      HashWithLabels();
-      return ChooseSurvivors();
     }
   }
 }

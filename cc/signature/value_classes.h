@@ -38,15 +38,14 @@ class ValueClasses {
   bool SplitByValues(LoopAssumptions& assumptions) const;
   bool SplitByHosts(LoopAssumptions& assumptions);
   void KeepLoopsApart();
-  void HashWithLabels();
+
   void ChooseSurvivors();
 
   const GraphView& view_;
   std::vector<NodeFacts> facts_;
   ValueNumbering numbering_;
   std::vector<LoopChoice> loops_;
-  std::vector<uint64_t> structure_;  // Breaks ties, and proves nothing.
-  bool hashed_labels_ = false;
+
   std::vector<NodeId> survivors_;  // By class.
 };
 

@@ -165,7 +165,8 @@ class Builder:
             )
             result = function(x)
         elif expr.kind == "branch":
-            predicate = tf.reduce_sum(x) % 4 > expr.variant % 3
+            # With a constant predicate, Grappler itself breaks a loop in the dead branch.
+            predicate = tf.reduce_sum(x + values[0]) % 4 > expr.variant % 3
             result = tf.cond(predicate, lambda: body(1, x), lambda: body(2, x))
         else:
             result = self.loop(expr, x, lambda x: body(1, x), 1 if writes else 10)

@@ -70,6 +70,8 @@ class Generator:
 
     def disguise(self, expr, may_tape):
         """The same value, with operands swapped and with more loop variables."""
+        if expr.kind == "call" and expr.variant & 1:
+            return expr  # It stays a call, whose arguments come in the order of their use.
         # Bodies and control edges wait for all of a loop's variables, further ones too.
         inside = may_tape and expr.kind not in NESTED | {"after", "twins"}
         children = tuple(self.disguise(child, inside) for child in expr.children)

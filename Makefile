@@ -1,0 +1,99 @@
+# Every target does its own set-up. It needs Linux, Python 3.10+ and a C++17 compiler.
+PYTHON ?= python3
+VENV := .venv
+BUILD := build/dev
+PY := $(CURDIR)/$(VENV)/bin/python
+CLANG := 22
+
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+export CMAKE_GENERATOR := Ninja
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
+CONFIGURE = cmake -S . -DPython_EXECUTABLE=$(PY) -DTF_PLUGIN_TESTS=ON --log-level=WARNING
+CC_FILES = $(shell find cc python tests benchmarks examples -name '*.cc' -o -name '*.h')
+
+.PHONY: demo build test test-cc test-python sanitize random-programs lint format \
+	benchmark benchmark-cost benchmark-memory googletest clang-tools clean
+
+demo: build
+	$(PY) examples/shared_backbone.py
+
+$(VENV)/ready: requirements-dev.txt requirements-no-deps.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet -r requirements-dev.txt
+	$(PY) -m pip install --quiet --no-deps -r requirements-no-deps.txt
+	touch $@
+
+$(VENV)/installed: $(VENV)/ready setup.py pyproject.toml
+	@echo "Compiling the plugin; this takes a few minutes the first time."
+	TF_PLUGIN_BUILD_DIR=$(BUILD) $(PY) -m pip install --quiet --no-build-isolation --editable .
+	touch $@
+
+build: $(VENV)/installed
+	cmake -S . -B $(BUILD) -DPython_EXECUTABLE=$(PY) --log-level=WARNING
+	cmake --build $(BUILD) --target _native
+	cmake --install $(BUILD) --prefix tf_plugin >/dev/null
+
+googletest:
+	@echo '#include <gmock/gmock.h>' | $(CXX) -E -xc++ - >/dev/null 2>&1 \
+		|| { $(APT_INSTALL) libgtest-dev libgmock-dev; }
+
+test: test-cc test-python
+
+test-cc: googletest build
+	$(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD) --target tf_plugin_tests
+	$(BUILD)/tests/cc/tf_plugin_tests --gtest_brief=1
+
+test-python: build
+	$(PY) -m pytest -q
+
+# TensorFlow is not instrumented, and keeps much of what it allocates.
+sanitize: googletest $(VENV)/ready
+	$(CONFIGURE) -B build/sanitize -DTF_PLUGIN_SANITIZE=ON
+	cmake --build build/sanitize --target tf_plugin_tests
+	ASAN_OPTIONS=detect_leaks=0 build/sanitize/tests/cc/tf_plugin_tests --gtest_brief=1
+
+SEEDS ?= 0 20000
+random-programs: build
+	PYTHONPATH=tests/python $(PY) -m random_programs $(SEEDS)
+
+benchmark: build
+	$(PY) -m benchmarks.run_time $(ARGS)
+
+benchmark-memory: build
+	$(PY) -m benchmarks.peak_memory
+
+benchmark-cost: googletest build
+	$(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD) --target pass_cost
+	$(PY) -m benchmarks.write_graphs build/graphs
+	$(BUILD)/benchmarks/pass_cost build/graphs/*.pb
+
+clang-tools:
+	@command -v clang-tidy-$(CLANG) >/dev/null \
+		&& command -v clang-format-$(CLANG) >/dev/null \
+		|| { $(APT_INSTALL) clang-tidy-$(CLANG) clang-format-$(CLANG); }
+
+SITE = $(shell $(PY) -c "import sysconfig; print(sysconfig.get_path('platlib'))")
+TIDY_FLAGS = -std=c++17 -DNDEBUG -I. -isystem $(SITE)/tensorflow/include \
+	$(patsubst -I%,-isystem %,$(shell $(PY) -m pybind11 --includes))
+
+lint: clang-tools googletest $(VENV)/ready
+	ruff check .
+	ruff format --check .
+	mypy --strict
+	@echo clang-format; clang-format-$(CLANG) --dry-run --Werror $(CC_FILES)
+	find cc python benchmarks -name '*.cc' | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} \
+		clang-tidy-$(CLANG) --quiet {} -- $(TIDY_FLAGS)
+
+format: clang-tools $(VENV)/ready
+	ruff check --fix --quiet .
+	ruff format .
+	@clang-format-$(CLANG) -i $(CC_FILES)
+
+clean:
+	rm -rf build $(VENV) tf_plugin/*.so tf_plugin/include *.egg-info

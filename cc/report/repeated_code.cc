@@ -1,0 +1,132 @@
+#include "cc/report/repeated_code.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "cc/graph/function_source.h"
+#include "cc/graph/function_utils.h"
+#include "cc/report/summary.h"
+#include "cc/signature/function_classes.h"
+#include "cc/signature/repeats.h"
+#include "cc/signature/signature.h"
+
+namespace tf_plugin {
+namespace {
+
+RepeatedCode Describe(const GraphView& view, const Block& block,
+                      const std::vector<int>& step_of) {
+  RepeatedCode code;
+  code.kind = "block";
+  code.size = block.size();
+  code.saved_nodes = block.Saving();
+  std::vector<int> positions(block.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::sort(positions.begin(), positions.end(), [&](int a, int b) {
+    return step_of[block.at(a)[0]] < step_of[block.at(b)[0]];
+  });
+  for (int copy = 0; copy < block.copies; ++copy) {
+    std::vector<std::string>& names = code.copies.emplace_back();
+    std::vector<std::string_view> operations;
+    for (const int position : positions) {
+      const Node& node = view.node(block.at(position)[copy]);
+      names.emplace_back(node.name());
+      // Constants and reads are often named outside the scope that uses them.
+      if (node.data_count > 0 && node.def->op() != "ReadVariableOp")
+        operations.push_back(node.name());
+    }
+    code.scopes.push_back(DescribeScope(operations));
+  }
+  absl::flat_hash_map<NodeId, int> index_of;
+  for (const int position : positions) {
+    const NodeId id = block.at(position)[0];
+    const int index = static_cast<int>(code.node_ops.size());
+    index_of[id] = index;
+    code.node_ops.emplace_back(OpName(view.node(id)));
+    for (const Port input : view.inputs(id)) {
+      const auto producer = index_of.find(input.node);
+      if (producer != index_of.end())
+        code.edges.emplace_back(producer->second, index);
+    }
+  }
+  code.ops = CountOps({code.node_ops.begin(), code.node_ops.end()});
+  return code;
+}
+
+absl::Status AddBlocks(const GraphView& view, std::string_view function,
+                       const FunctionClasses& functions, Report& report) {
+  TensorPool pool;
+  TFP_ASSIGN_OR_RETURN(
+      const Repeats repeats,
+      FindRepeatedBlocks(view, LabelWriter(functions.RulesForCallers(&pool))));
+  std::vector<int> step_of(view.size());
+  for (int step = 0; step < view.size(); ++step)
+    step_of[view.order()[step]] = step;
+  for (const Block& block : repeats.blocks) {
+    report.code.push_back(Describe(view, block, step_of));
+    report.code.back().function = function;
+  }
+  if (!repeats.complete) {
+    report.notes.push_back(absl::StrCat(
+        "The search for blocks in ", function.empty() ? "the graph" : function,
+        " stopped at its limit, so more may repeat there."));
+  }
+  return absl::OkStatus();
+}
+
+RepeatedCode DescribeFunctions(const Library& library,
+                               const std::vector<FunctionId>& equal) {
+  RepeatedCode code;
+  code.kind = "function";
+  std::vector<std::string_view> ops;
+  for (const NodeDef& node : library.function(equal[0]).node_def()) {
+    ops.push_back(library.Find(node.op()) == kNoFunction
+                      ? std::string_view(node.op())
+                      : "Call");
+  }
+  code.size = static_cast<int>(ops.size());
+  code.saved_nodes = code.size * (static_cast<int>(equal.size()) - 1);
+  code.ops = CountOps(ops);
+  for (const FunctionId id : equal) code.scopes.emplace_back(library.name(id));
+  return code;
+}
+
+// TensorFlow writes these itself, with a few nodes for each variable.
+bool IsCheckpointCode(const FunctionDef& function) {
+  return function_utils::ContainsNodeWithOp("SaveV2", function) ||
+         function_utils::ContainsNodeWithOp("RestoreV2", function);
+}
+
+}  // namespace
+
+absl::Status AddRepeatedCode(const GraphView& main, Library& library,
+                             Report& report) {
+  std::vector<FunctionId> all(library.size());
+  std::iota(all.begin(), all.end(), 0);
+  TFP_ASSIGN_OR_RETURN(const std::vector<FunctionId> groups,
+                       library.CalleesFirst(all));
+  FunctionClasses functions(library, /*may_be_differentiated=*/true);
+  for (const FunctionId group : groups)
+    TFP_RETURN_IF_ERROR(functions.Add(group));
+  std::vector<std::vector<FunctionId>> classes(library.size());
+  for (const FunctionId id : all) classes[functions.class_of(id)].push_back(id);
+
+  TFP_RETURN_IF_ERROR(AddBlocks(main, "", functions, report));
+  for (const std::vector<FunctionId>& equal : classes) {
+    if (equal.empty()) continue;
+    if (equal.size() > 1)
+      report.code.push_back(DescribeFunctions(library, equal));
+    const FunctionDef& function = library.function(equal[0]);
+    if (!HasKnownBody(function) || IsCheckpointCode(function)) continue;
+    const absl::StatusOr<GraphView> view = ViewOfFunction(function, library);
+    TFP_RETURN_IF_ERROR(InFunction(library.name(equal[0]), view.status()));
+    TFP_RETURN_IF_ERROR(
+        AddBlocks(*view, library.name(equal[0]), functions, report));
+  }
+  std::stable_sort(report.code.begin(), report.code.end(),
+                   [](const auto& a, const auto& b) {
+                     return a.saved_nodes > b.saved_nodes;
+                   });
+  return absl::OkStatus();
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,63 @@
+// What repeats in a model. Each list is ranked by what it would save. Nothing
+// here executes the model.
+#pragma once
+
+#include "cc/graph/base.h"
+
+namespace tf_plugin {
+
+// One way to run a model, such as a SavedModel's signature.
+struct Entry {
+  std::string name;
+  std::vector<std::string> outputs;
+};
+
+// Nodes that compute what others compute, or look as if they did.
+struct DuplicateWork {
+  std::vector<std::string> entries;  // The entries that run it.
+  std::string scope;
+  std::string twin_scope;
+  int nodes = 0;
+  int heavy_ops = 0;
+  std::vector<std::pair<std::string, int>> ops;  // Heavy ones first.
+  // Both are empty if the plugin merges them.
+  std::string reason;
+  std::string explanation;
+};
+
+struct RepeatedCode {
+  std::string kind;      // "block" or "function"
+  std::string function;  // That holds the blocks; empty for the main graph.
+  int size = 0;          // The nodes of one copy.
+  int saved_nodes = 0;
+  std::vector<std::pair<std::string, int>> ops;
+  std::vector<std::string> scopes;  // One for each copy.
+  // Of a block: each copy's nodes, in one order, which the rest refers to.
+  std::vector<std::vector<std::string>> copies;
+  std::vector<std::string> node_ops;
+  std::vector<std::pair<int, int>> edges;
+};
+
+struct RepeatedConstant {
+  std::string dtype;
+  std::vector<int64_t> shape;
+  int64_t bytes = 0;  // Of one copy, as stored.
+  int64_t saved_bytes = 0;
+  std::vector<std::pair<std::string, std::string>>
+      places;  // Function and node.
+};
+
+struct Report {
+  int nodes = 0;  // In the graph and all its functions.
+  int functions = 0;
+  std::vector<DuplicateWork> work;
+  std::vector<RepeatedCode> code;
+  std::vector<RepeatedConstant> constants;
+  std::vector<std::string> notes;  // What was not looked at, and why.
+};
+
+// With no entries, the nodes that nothing consumes are taken as the outputs.
+absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
+                                   std::vector<Entry> entries);
+
+}  // namespace tf_plugin

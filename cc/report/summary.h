@@ -1,0 +1,19 @@
+// Describes a set of nodes in its author's terms.
+#pragma once
+
+#include "cc/graph/base.h"
+
+namespace tf_plugin {
+
+// The scope that the names share, then the first and the last below it, such as
+// "model/{attention_1 .. norm_2}". The names come in order of execution.
+std::string DescribeScope(const std::vector<std::string_view>& names);
+
+// Matrix products and factorizations, convolutions, lookups, calls and loops.
+bool IsHeavy(std::string_view op);
+
+// Each op with its count: heavy ones first, then the most frequent.
+std::vector<std::pair<std::string, int>> CountOps(
+    const std::vector<std::string_view>& ops);
+
+}  // namespace tf_plugin

@@ -1,0 +1,168 @@
+#include "cc/signature/repeats.h"
+
+#include <algorithm>
+
+#include "cc/signature/bytes.h"
+#include "cc/signature/signature.h"
+
+namespace tf_plugin {
+namespace {
+
+constexpr size_t kMostBlocks = 32;
+constexpr int kLeastOperations = 2;
+constexpr int kLeastSaving = 2;
+// A large block is made of small ones that repeat more often, and that often
+// save a little more. But it is the one that its author would recognise, and
+// its one remaining copy still holds the small ones. So of the blocks that save
+// at least this share of the best, the largest is taken.
+constexpr double kCloseToBest = 0.6;
+
+struct Candidate {
+  std::vector<NodeId> seeds;
+  Block block;
+  bool verified = false;
+};
+
+class Search {
+ public:
+  Search(const GraphView& view, const LabelWriter& writer)
+      : graph_(view, writer),
+        grower_(graph_),
+        budget_(20'000'000 + int64_t{2000} * view.size()) {
+    for (std::vector<NodeId>& seeds : graph_.Seeds())
+      candidates_.push_back({std::move(seeds)});
+  }
+
+  absl::StatusOr<Repeats> Run() {
+    Repeats repeats;
+    GrowCandidates();
+    while (Candidate* best = Best()) {
+      if (repeats.blocks.size() == kMostBlocks ||
+          grower_.steps() > 2 * budget_) {
+        repeats.complete = false;
+        break;
+      }
+      if (!best->verified) {  // That may shrink it, so the choice is made
+                              // again.
+        TFP_ASSIGN_OR_RETURN(best->block,
+                             EqualCopies(grower_.MakeConvex(best->block)));
+        best->verified = true;
+        continue;
+      }
+      repeats.blocks.push_back(best->block);
+      grower_.Take(best->block);
+      GrowCandidates();
+    }
+    repeats.complete &= grower_.steps() <= budget_;
+    return repeats;
+  }
+
+ private:
+  static uint64_t Identity(absl::Span<const NodeId> nodes) {
+    uint64_t identity = 0;
+    for (const NodeId id : nodes) identity += Scramble(id);
+    return identity;
+  }
+
+  // Seeds that are one position of a grown block would only grow it again.
+  // Skipping them is what keeps the search near linear.
+  void GrowCandidates() {
+    const auto taken = [&](NodeId id) { return grower_.IsTaken(id); };
+    absl::flat_hash_set<uint64_t> grown;
+    for (Candidate& candidate : candidates_) {
+      std::vector<NodeId>& seeds = candidate.seeds;
+      Block& block = candidate.block;
+      seeds.erase(std::remove_if(seeds.begin(), seeds.end(), taken),
+                  seeds.end());
+      if (block.nodes.empty() ||
+          std::any_of(block.nodes.begin(), block.nodes.end(), taken)) {
+        const bool skip =
+            grown.contains(Identity(seeds)) || grower_.steps() > budget_;
+        block = skip ? Block() : grower_.Grow(seeds);
+        candidate.verified = false;
+      }
+      for (int position = 0; position < block.size(); ++position) {
+        grown.insert(Identity(block.at(position)));
+      }
+    }
+    candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(),
+                                     [](const Candidate& each) {
+                                       return each.seeds.size() < 2;
+                                     }),
+                      candidates_.end());
+  }
+
+  bool IsWorthwhile(const Block& block) const {
+    if (block.Saving() < kLeastSaving) return false;
+    int operations = 0;
+    for (int position = 0;
+         position < block.size() && operations < kLeastOperations; ++position) {
+      const Node& node = graph_.view().node(block.at(position)[0]);
+      operations += node.data_count > 0 && node.role() != Role::kIdentity &&
+                    node.def->op() != "ReadVariableOp";
+    }
+    return operations >= kLeastOperations;
+  }
+
+  Candidate* Best() {
+    int most = 0;
+    for (const Candidate& each : candidates_) {
+      if (each.block.Saving() > most && IsWorthwhile(each.block))
+        most = each.block.Saving();
+    }
+    Candidate* best = nullptr;
+    const auto rank = [](const Block& block) {
+      return std::pair(block.size(), block.copies);
+    };
+    for (Candidate& each : candidates_) {
+      if (each.block.Saving() >= kCloseToBest * most &&
+          IsWorthwhile(each.block) &&
+          (best == nullptr || rank(each.block) > rank(best->block))) {
+        best = &each;
+      }
+    }
+    return best;
+  }
+
+  // The largest set of copies with one canonical form. Growth does not see how
+  // they share their inputs.
+  absl::StatusOr<Block> EqualCopies(const Block& block) const {
+    const auto append_label = [&](NodeId id, std::string& out) {
+      AppendNumber(graph_.label(id), out);
+    };
+    absl::flat_hash_map<std::string, std::vector<int>> copies_of_form;
+    for (int copy = 0; copy < block.copies; ++copy) {
+      TFP_ASSIGN_OR_RETURN(CanonicalForm form,
+                           Canonicalize(graph_.view(), block.Copy(copy),
+                                        append_label, InputOrderIsMeaningless));
+      copies_of_form[std::move(form.bytes)].push_back(copy);
+    }
+    const auto& kept =
+        std::max_element(copies_of_form.begin(), copies_of_form.end(),
+                         [](const auto& a, const auto& b) {
+                           return std::pair(a.second.size(), -a.second[0]) <
+                                  std::pair(b.second.size(), -b.second[0]);
+                         })
+            ->second;
+    Block equal{static_cast<int>(kept.size()), {}};
+    for (int position = 0; position < block.size(); ++position) {
+      for (const int copy : kept)
+        equal.nodes.push_back(block.at(position)[copy]);
+    }
+    return equal;
+  }
+
+  const BlockGraph graph_;
+  BlockGrower grower_;
+  const int64_t budget_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+
+absl::StatusOr<Repeats> FindRepeatedBlocks(const GraphView& view,
+                                           const LabelWriter& writer) {
+  return Search(view, writer).Run();
+}
+
+}  // namespace tf_plugin
