@@ -16,7 +16,7 @@ CONFIGURE = cmake -S . -DPython_EXECUTABLE=$(PY) -DTF_PLUGIN_TESTS=ON --log-leve
 CC_FILES = $(shell find cc python tests benchmarks examples -name '*.cc' -o -name '*.h')
 
 .PHONY: demo build test test-cc test-python sanitize random-programs lint format \
-	benchmark benchmark-cost benchmark-memory googletest clang-tools clean
+	benchmark benchmark-cost benchmark-memory benchmark-signatures googletest chromium clang-tools clean
 
 demo: build
 	$(PY) examples/shared_backbone.py
@@ -48,7 +48,10 @@ test-cc: googletest build
 	cmake --build $(BUILD) --target tf_plugin_tests
 	$(BUILD)/tests/cc/tf_plugin_tests --gtest_brief=1
 
-test-python: build
+chromium:
+	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
+
+test-python: chromium build
 	$(PY) -m pytest -q
 
 # TensorFlow is not instrumented, and keeps much of what it allocates.
@@ -66,6 +69,9 @@ benchmark: build
 
 benchmark-memory: build
 	$(PY) -m benchmarks.peak_memory
+
+benchmark-signatures: build
+	$(PY) -m benchmarks.signatures
 
 benchmark-cost: googletest build
 	$(CONFIGURE) -B $(BUILD)

@@ -5,22 +5,31 @@ Importing this package changes nothing, and does not import TensorFlow.
 
 from tf_plugin._equality import Comparison, graphs_equal
 from tf_plugin._findings import DuplicateWork, RepeatedCode, RepeatedConstant, Report
-from tf_plugin._repeats import find_repeats
-from tf_plugin._signature import Signature, signature
 from tf_plugin._hooks import disable, enable, session_config
 from tf_plugin._optimize import OptimizedGraph, optimize_graph
 from tf_plugin._record import Run, record
+from tf_plugin._repeats import find_repeats
+from tf_plugin._signature import Signature, signature
 from tf_plugin._stats import Merge, Refusal, Stats
 
 __all__ = [
-    "Merge", "Comparison", "graphs_equal", "DuplicateWork", "RepeatedCode", "RepeatedConstant", "Report", "find_repeats", "Signature", "signature",
+    "Comparison",
+    "DuplicateWork",
+    "Merge",
     "OptimizedGraph",
     "Refusal",
+    "RepeatedCode",
+    "RepeatedConstant",
+    "Report",
     "Run",
+    "Signature",
     "Stats",
     "disable",
     "enable",
+    "find_repeats",
+    "graphs_equal",
     "optimize_graph",
     "record",
     "session_config",
+    "signature",
 ]

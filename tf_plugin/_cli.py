@@ -15,9 +15,10 @@ from tf_plugin._terminal import printable
 def _report(arguments: argparse.Namespace) -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     page = arguments.html
-    if page is not None and page.exists() and os.path.exists(arguments.model):
-        if page.samefile(arguments.model) or page.name.startswith("saved_model."):
-            raise ValueError(f"--html would overwrite the model {page}")
+    if page is not None and (
+        page.name.startswith("saved_model.pb") or page.resolve() == Path(arguments.model).resolve()
+    ):
+        raise ValueError(f"--html would write over a model: {page}")
     report = find_repeats(arguments.model)
     if page is not None:
         page.write_text(report.to_html(), encoding="utf-8")

@@ -42,7 +42,8 @@ def draw(block: RepeatedCode) -> tuple[str, str]:
     for i, vertex in vertices.items():
         vertex.view = _Box(len(block.node_ops[i]) * _CHARACTER_WIDTH + _GAP)
     pairs = sorted({(a, b) for a, b in block.edges if a in vertices and b in vertices})
-    edges = [Edge(vertices[a], vertices[b]) for a, b in pairs]
+    # Laid out from the results upwards, so that each op sits just above its consumer.
+    edges = [Edge(vertices[b], vertices[a]) for a, b in pairs]
     for edge in edges:
         edge.view = _Path()
 
@@ -50,7 +51,9 @@ def draw(block: RepeatedCode) -> tuple[str, str]:
     for component in Graph(list(vertices.values()), edges).C:
         left, right, top, bottom = _lay_out(component)
         shapes = [*map(_arrow, component.sE), *(_node(v, block) for v in component.sV)]
-        parts.append(f'<g transform="translate({width - left:.0f} {_GAP - top:.0f})">{"".join(shapes)}</g>')
+        parts.append(
+            f'<g transform="translate({width - left:.0f} {_GAP - top:.0f})">{"".join(shapes)}</g>'
+        )
         width += right - left + _GAP
         height = max(height, bottom - top + 2 * _GAP)
     size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
@@ -64,6 +67,10 @@ def _lay_out(component: Any) -> tuple[float, float, float, float]:
     layout.init_all(inverted_edges=[])
     layout.draw()
     boxes = [vertex.view for vertex in component.sV]
+    for box in boxes:
+        box.xy = (box.xy[0], -box.xy[1])
+    for edge in component.sE:
+        edge.view.points = [(x, -y) for x, y in reversed(edge.view.points)]
     xs = [box.xy[0] + side * box.w / 2 for box in boxes for side in (-1, 1)]
     xs += [x for edge in component.sE for x, _ in edge.view.points]
     ys = [box.xy[1] + side * box.h / 2 for box in boxes for side in (-1, 1)]
@@ -74,7 +81,11 @@ def _arrow(edge: Any) -> str:
     (x0, y0), *bends, (x1, y1) = edge.view.points
     half = _HEIGHT / 2
     # Straight down through each row, so that an edge passes no box.
-    points = [(x0, y0 + half), *((x, y + d) for x, y in bends for d in (-half, half)), (x1, y1 - half)]
+    points = [
+        (x0, y0 + half),
+        *((x, y + d) for x, y in bends for d in (-half, half)),
+        (x1, y1 - half),
+    ]
     return f'<polyline points="{" ".join(f"{x:.0f},{y:.0f}" for x, y in points)}"/>'
 
 

@@ -55,7 +55,9 @@ def _structure_difference(a: Any, b: Any) -> str | None:
 
     first, second = layout(a), layout(b)
     try:
-        tf.nest.assert_same_structure(first, second)  # Named tuples are equal whatever their fields.
+        tf.nest.assert_same_structure(
+            first, second
+        )  # Named tuples are equal whatever their fields.
         if first == second:
             return None
     except (TypeError, ValueError):

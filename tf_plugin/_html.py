@@ -37,7 +37,9 @@ def _section(section: _tables.Section) -> str:
     def row(tag: str, cells: list[str]) -> str:
         kinds = ["number"] * section.numeric + ["words"] * (len(cells) - section.numeric)
         pairs = zip(kinds, cells, strict=True)
-        return "<tr>" + "".join(f'<{tag} class="{k}">{escape(c)}</{tag}>' for k, c in pairs) + "</tr>"
+        return (
+            "<tr>" + "".join(f'<{tag} class="{k}">{escape(c)}</{tag}>' for k, c in pairs) + "</tr>"
+        )
 
     html = f"<h2>{section.title}</h2><p>{escape(section.summary)}</p>"
     if not section.rows:

@@ -41,7 +41,9 @@ def _source_of(model: Any) -> _Source:
     if isinstance(model, str | os.PathLike):
         path = os.fsdecode(model)
         proto = read_model(path)
-        return _Source(path, proto, [], []) if isinstance(proto, GraphDef) else _serving(path, proto)
+        return (
+            _Source(path, proto, [], []) if isinstance(proto, GraphDef) else _serving(path, proto)
+        )
     if isinstance(model, GraphDef):
         return _Source("the graph", model, [], [])
     if is_concrete_function(model):
@@ -71,7 +73,9 @@ def _trace_keras(model: Any) -> Any:
             "tf.function(model).get_concrete_function(example) instead"
         ) from None
     specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)
-    return tf.function(lambda x: model(x, training=False), autograph=False).get_concrete_function(specs)
+    return tf.function(lambda x: model(x, training=False), autograph=False).get_concrete_function(
+        specs
+    )
 
 
 def _serving(path: str, saved_model: Any) -> _Source:
@@ -87,7 +91,9 @@ def _serving(path: str, saved_model: Any) -> _Source:
         if not name.startswith("__saved_model_")
     ]
     if not signatures and chosen.HasField("object_graph_def"):
-        notes.append("The model has no signatures, so duplicate work was not sought in its functions.")
+        notes.append(
+            "The model has no signatures, so duplicate work was not sought in its functions."
+        )
     return _Source(path, chosen.graph_def, signatures, notes)
 
 

@@ -45,7 +45,9 @@ class Signature:
         return f"<Signature {self.hash:016x} of {len(self.nodes)} nodes>"
 
 
-def signature(graph: Any, nodes: Iterable[Any] | None = None, *, ops_only: bool = False) -> Signature:
+def signature(
+    graph: Any, nodes: Iterable[Any] | None = None, *, ops_only: bool = False
+) -> Signature:
     """The signature of a GraphDef, a FunctionDef or a concrete function, or of some nodes.
 
     `nodes` holds names, NodeDefs or operations. With `ops_only`, attrs and devices are

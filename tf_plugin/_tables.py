@@ -83,7 +83,14 @@ def _ops(counts: dict[str, int]) -> str:
 def _work_row(work: DuplicateWork) -> list[str]:
     where = work.scope + (f"\nin {', '.join(work.signatures)}" if work.signatures else "")
     verdict = "merges it" if work.merged else f"refuses: {work.explanation}"
-    return [f"{work.nodes:,}", f"{work.heavy_ops:,}", where, work.twin_scope, _ops(work.ops), verdict]
+    return [
+        f"{work.nodes:,}",
+        f"{work.heavy_ops:,}",
+        where,
+        work.twin_scope,
+        _ops(work.ops),
+        verdict,
+    ]
 
 
 def _code_row(code: RepeatedCode) -> list[str]:

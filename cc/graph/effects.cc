@@ -39,6 +39,14 @@ bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
                      });
 }
 
+// When Grappler swaps such a function for a variant, it changes the outputs of
+// the call, and finds that call by following the last input of the backward
+// call.
+bool IsForwardVariant(const FunctionDef& function) {
+  return function.attr().contains(kApiImplements) &&
+         function.attr().contains("backward_function_name");
+}
+
 }  // namespace
 
 void Effects::Summary::Include(const Summary& other) {
@@ -71,8 +79,13 @@ Verdict Effects::Of(const NodeDef& node, const OpTraits& op) const {
     return op.verdict;
   }
   const Effect effect = OfCallees(node, op).effect;
-  return {effect,
-          effect == Effect::kBarrier ? Reason::kCalleeEffects : Reason::kNone};
+  if (effect == Effect::kBarrier) return {effect, Reason::kCalleeEffects};
+  const AttrValue* callee = FindAttr(node.attr(), "f");
+  const FunctionId id =
+      library_.Find(callee != nullptr ? callee->func().name() : node.op());
+  const bool paired =
+      id != kNoFunction && IsForwardVariant(library_.function(id));
+  return {effect, paired ? Reason::kPaired : Reason::kNone};
 }
 
 Effects::Summary Effects::OfCallees(const NodeDef& node,

@@ -22,6 +22,9 @@ ReasonText Describe(Reason reason) {
     case Reason::kCalleeEffects:
       return {"callee_effects",
               "the function it calls is not proved pure or read-only"};
+    case Reason::kPaired:
+      return {"paired",
+              "Grappler pairs this call with the call of its gradient"};
     case Reason::kInPlace:
       return {"in_place", "an in-place op could overwrite a shared buffer"};
     case Reason::kTpu:

@@ -14,6 +14,7 @@ enum class Reason : uint8_t {
   kRefTensor,
   kRunsFunction,
   kCalleeEffects,
+  kPaired,
   kInPlace,
   kTpu,
   kFed,

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "cc/graph/function_source.h"
-#include "cc/graph/function_utils.h"
 #include "cc/report/summary.h"
 #include "cc/signature/function_classes.h"
 #include "cc/signature/repeats.h"
@@ -88,12 +87,6 @@ RepeatedCode DescribeFunctions(const Library& library,
   code.ops = CountOps(ops);
   for (const FunctionId id : equal) code.scopes.emplace_back(library.name(id));
   return code;
-}
-
-// TensorFlow writes these itself, with a few nodes for each variable.
-bool IsCheckpointCode(const FunctionDef& function) {
-  return function_utils::ContainsNodeWithOp("SaveV2", function) ||
-         function_utils::ContainsNodeWithOp("RestoreV2", function);
 }
 
 }  // namespace

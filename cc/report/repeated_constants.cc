@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "cc/report/summary.h"
 #include "cc/signature/labels.h"
 
 namespace tf_plugin {
@@ -39,6 +40,7 @@ void AddRepeatedConstants(const GraphDef& graph, Report& report) {
   };
   for (const NodeDef& node : graph.node()) add("", node);
   for (const FunctionDef& function : graph.library().function()) {
+    if (IsCheckpointCode(function)) continue;
     for (const NodeDef& node : function.node_def())
       add(function.signature().name(), node);
   }

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "cc/graph/function_utils.h"
 
 namespace tf_plugin {
 namespace {
@@ -58,13 +59,20 @@ bool IsHeavy(std::string_view op) {
   });
 }
 
+bool IsCheckpointCode(const FunctionDef& function) {
+  return function_utils::ContainsNodeWithOp("SaveV2", function) ||
+         function_utils::ContainsNodeWithOp("RestoreV2", function);
+}
+
 std::vector<std::pair<std::string, int>> CountOps(
     const std::vector<std::string_view>& ops) {
   absl::flat_hash_map<std::string_view, int> counts;
   for (const std::string_view op : ops) ++counts[op];
   std::vector<std::pair<std::string, int>> sorted(counts.begin(), counts.end());
   const auto rank = [](const auto& entry) {
-    return std::tuple(!IsHeavy(entry.first), -entry.second,
+    const bool is_input =
+        entry.first == "Const" || entry.first == "ReadVariableOp";
+    return std::tuple(!IsHeavy(entry.first), is_input, -entry.second,
                       std::string_view(entry.first));
   };
   std::sort(sorted.begin(), sorted.end(),

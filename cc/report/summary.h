@@ -12,7 +12,11 @@ std::string DescribeScope(const std::vector<std::string_view>& names);
 // Matrix products and factorizations, convolutions, lookups, calls and loops.
 bool IsHeavy(std::string_view op);
 
-// Each op with its count: heavy ones first, then the most frequent.
+// TensorFlow writes these functions itself, so nobody can act on their repeats.
+bool IsCheckpointCode(const FunctionDef& function);
+
+// Each op with its count: heavy ones first, constants and reads last, else by
+// count.
 std::vector<std::pair<std::string, int>> CountOps(
     const std::vector<std::string_view>& ops);
 

@@ -1,6 +1,7 @@
 #include "cc/signature/repeats.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "cc/signature/bytes.h"
 #include "cc/signature/signature.h"
@@ -11,16 +12,12 @@ namespace {
 constexpr size_t kMostBlocks = 32;
 constexpr int kLeastOperations = 2;
 constexpr int kLeastSaving = 2;
-// A large block is made of small ones that repeat more often, and that often
-// save a little more. But it is the one that its author would recognise, and
-// its one remaining copy still holds the small ones. So of the blocks that save
-// at least this share of the best, the largest is taken.
-constexpr double kCloseToBest = 0.6;
 
 struct Candidate {
   std::vector<NodeId> seeds;
   Block block;
   bool verified = false;
+  std::optional<int> merit;  // Nothing if the block is not worth reporting.
 };
 
 class Search {
@@ -47,6 +44,7 @@ class Search {
         TFP_ASSIGN_OR_RETURN(best->block,
                              EqualCopies(grower_.MakeConvex(best->block)));
         best->verified = true;
+        best->merit = MeritOf(best->block);
         continue;
       }
       repeats.blocks.push_back(best->block);
@@ -80,6 +78,7 @@ class Search {
             grown.contains(Identity(seeds)) || grower_.steps() > budget_;
         block = skip ? Block() : grower_.Grow(seeds);
         candidate.verified = false;
+        candidate.merit = MeritOf(block);
       }
       for (int position = 0; position < block.size(); ++position) {
         grown.insert(Identity(block.at(position)));
@@ -92,34 +91,31 @@ class Search {
                       candidates_.end());
   }
 
-  bool IsWorthwhile(const Block& block) const {
-    if (block.Saving() < kLeastSaving) return false;
+  // The saving, less one for each input that each call would have to pass. That
+  // favours a whole block over its parts, which have more edges cut.
+  std::optional<int> MeritOf(const Block& block) const {
+    if (block.Saving() < kLeastSaving) return std::nullopt;
+    const std::vector<NodeId> copy = block.Copy(0);
+    const absl::flat_hash_set<NodeId> inside(copy.begin(), copy.end());
+    absl::flat_hash_set<Port> inputs;
     int operations = 0;
-    for (int position = 0;
-         position < block.size() && operations < kLeastOperations; ++position) {
-      const Node& node = graph_.view().node(block.at(position)[0]);
+    for (const NodeId id : copy) {
+      const Node& node = graph_.view().node(id);
       operations += node.data_count > 0 && node.role() != Role::kIdentity &&
                     node.def->op() != "ReadVariableOp";
+      for (const Port input : graph_.view().data_inputs(id)) {
+        if (!inside.contains(input.node)) inputs.insert(input);
+      }
     }
-    return operations >= kLeastOperations;
+    if (operations < kLeastOperations) return std::nullopt;
+    return block.Saving() - block.copies * static_cast<int>(inputs.size());
   }
 
   Candidate* Best() {
-    int most = 0;
-    for (const Candidate& each : candidates_) {
-      if (each.block.Saving() > most && IsWorthwhile(each.block))
-        most = each.block.Saving();
-    }
     Candidate* best = nullptr;
-    const auto rank = [](const Block& block) {
-      return std::pair(block.size(), block.copies);
-    };
     for (Candidate& each : candidates_) {
-      if (each.block.Saving() >= kCloseToBest * most &&
-          IsWorthwhile(each.block) &&
-          (best == nullptr || rank(each.block) > rank(best->block))) {
+      if (each.merit && (best == nullptr || each.merit > best->merit))
         best = &each;
-      }
     }
     return best;
   }

@@ -269,6 +269,21 @@ TEST(MergeFunctionsTest, VariantsMergeOnlyAsWholeGroups) {
                                               "c_cpu", "c_gpu", "c_back"));
 }
 
+TEST(MergeFunctionsTest, CallsOfAForwardVariantStayWithTheirGradients) {
+  const Optimized result(kSquares + R"(
+    function forward(x: float) -> (y: float) api_implements=api backward_function_name=back
+      n = Square(x)
+      return n:y:0
+    a = PartitionedCall(x) f=forward
+    b = PartitionedCall(x) f=forward
+    c = PartitionedCall(x) f=f
+    d = PartitionedCall(x) f=f
+  )",
+                         Fetch({"a", "b", "c", "d"}));
+  EXPECT_THAT(result.Merges(), ElementsAre("d>c"));
+  EXPECT_THAT(result.Refusals(), ElementsAre("b:paired"));
+}
+
 TEST(MergeFunctionsTest, FunctionsWithNoBodyAreUnknown) {
   const Optimized result(kSquares + ForEach({"p", "q"}, R"(
     function $(x: float) -> (y: float)
