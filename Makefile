@@ -85,7 +85,8 @@ clang-tools:
 		|| { $(APT_INSTALL) clang-tidy-$(CLANG) clang-format-$(CLANG); }
 
 SITE = $(shell $(PY) -c "import sysconfig; print(sysconfig.get_path('platlib'))")
-TIDY_FLAGS = -std=c++17 -DNDEBUG -I. -isystem $(SITE)/tensorflow/include \
+# GCC 12's own stable_sort uses a deprecated function.
+TIDY_FLAGS = -std=c++17 -DNDEBUG -Wno-deprecated-declarations -I. -isystem $(SITE)/tensorflow/include \
 	$(patsubst -I%,-isystem %,$(shell $(PY) -m pybind11 --includes))
 
 lint: clang-tools googletest $(VENV)/ready

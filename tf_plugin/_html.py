@@ -9,7 +9,8 @@ from tf_plugin._findings import RepeatedCode, Report
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _ARROWHEAD = (
     '<svg class="definitions" aria-hidden="true"><marker id="arrow" viewBox="0 0 6 6" refX="6" '
-    'refY="3" markerWidth="5" markerHeight="5" orient="auto"><path d="M0 0 6 3 0 6z"/></marker></svg>'
+    'refY="3" markerWidth="5" markerHeight="5" orient="auto">'
+    '<path d="M0 0 6 3 0 6z"/></marker></svg>'
 )
 
 
@@ -55,5 +56,6 @@ def _block(block: RepeatedCode, is_open: bool) -> str:
     return (
         f"<details{' open' if is_open else ''}><summary><b>{title}</b> {escape(block.scopes[0])}"
         f'</summary><div class="block"><figure><figcaption>{caption} Point at an op for its name.'
-        f'</figcaption><div class="scroll">{drawing}</div></figure><ol>{copies}</ol></div></details>'
+        f'</figcaption><div class="scroll">{drawing}</div></figure>'
+        f"<ol>{copies}</ol></div></details>"
     )

@@ -107,9 +107,12 @@ absl::StatusOr<GraphView> GraphDefSource::View() {
 absl::Status GraphDefSource::Apply(const GraphView& view, const Edits& edits) {
   GraphDef result;
   // Nodes of an earlier result move by pointer, so the view's names stay valid.
-  std::vector<std::unique_ptr<NodeDef>> earlier(edited_ ? view.size() : 0);
-  for (auto def = earlier.rbegin(); def != earlier.rend(); ++def) {
-    def->reset(edited_->mutable_node()->ReleaseLast());
+  std::vector<std::unique_ptr<NodeDef>> earlier;
+  if (edited_) {
+    auto& nodes = *edited_->mutable_node();
+    earlier.resize(nodes.size());
+    for (auto def = earlier.rbegin(); def != earlier.rend(); ++def)
+      def->reset(nodes.ReleaseLast());
   }
   for (NodeId id = 0; id < view.size(); ++id) {
     if (edits.removed(id)) continue;

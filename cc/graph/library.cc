@@ -27,19 +27,19 @@ absl::Status InFunction(std::string_view function, const absl::Status& status) {
           absl::StrCat("in function '", function, "': ", status.message())};
 }
 
-absl::StatusOr<Library> Library::Of(const FunctionDefLibrary& proto) {
-  Library library;
-  for (const FunctionDef& function : proto.function()) {
-    TFP_RETURN_IF_ERROR(library.Add(function));
+absl::StatusOr<Library> Library::Of(const FunctionDefLibrary& library) {
+  Library result;
+  for (const FunctionDef& function : library.function()) {
+    TFP_RETURN_IF_ERROR(result.Add(function));
   }
-  for (const auto& entry : proto.gradient()) {
-    library.SetGradient(entry.function_name(), entry.gradient_func());
+  for (const auto& entry : library.gradient()) {
+    result.SetGradient(entry.function_name(), entry.gradient_func());
   }
-  for (const auto& entry : proto.registered_gradients()) {
-    const FunctionId id = library.Find(entry.gradient_func());
-    if (id != kNoFunction) library.functions_[id].is_registered_gradient = true;
+  for (const auto& entry : library.registered_gradients()) {
+    const FunctionId id = result.Find(entry.gradient_func());
+    if (id != kNoFunction) result.functions_[id].is_registered_gradient = true;
   }
-  return library;
+  return result;
 }
 
 absl::Status Library::Add(const FunctionDef& function) {

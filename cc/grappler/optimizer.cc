@@ -45,8 +45,9 @@ absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* /*cluster*/,
         std::optional<GraphDef> optimized,
         OptimizeGraphDef(item.graph, InterfaceOf(item), Stage::kRunning,
                          *options, statistics));
-    if (optimized) *result = *std::move(optimized);
-    return optimized.has_value();
+    if (!optimized) return false;
+    *result = *std::move(optimized);
+    return true;
   };
   // With no fetch, Grappler's passes assume that any node may be fetched.
   const bool changed =

@@ -22,10 +22,11 @@ class Workpiece {
 
   absl::StatusOr<const GraphView*> view() {
     if (!view_) {
-      TFP_ASSIGN_OR_RETURN(view_, source_.View());
+      TFP_ASSIGN_OR_RETURN(GraphView fresh, source_.View());
+      view_ = std::make_unique<GraphView>(std::move(fresh));
       size_ = view_->size();
     }
-    return &*view_;
+    return view_.get();
   }
 
   absl::Status Apply(const Edits& edits) {
@@ -44,7 +45,7 @@ class Workpiece {
 
  private:
   GraphSource& source_;
-  std::optional<GraphView> view_;
+  std::unique_ptr<GraphView> view_;
   int size_ = 0;
   bool changed_ = false;
 };

@@ -97,9 +97,9 @@ void TensorBits::AppendTo(std::string& out) const {
 uint64_t TensorBits::Hash(size_t most_bytes) const {
   uint64_t hash = tsl::Hash64(serialized_.data(), serialized_.size(), size_);
   for (const std::string_view piece : pieces_) {
-    const size_t length = std::min(piece.size(), most_bytes);
-    hash = tsl::Hash64(piece.data(), length, hash);
-    most_bytes -= length;
+    const std::string_view part = piece.substr(0, most_bytes);
+    hash = tsl::Hash64(part.data(), part.size(), hash);
+    most_bytes -= part.size();
     if (most_bytes == 0) break;
   }
   return hash;

@@ -103,7 +103,7 @@ absl::StatusOr<std::unique_ptr<tensorflow::Graph>> ToGraph(
       std::make_unique<tensorflow::Graph>(tensorflow::OpRegistry::Global());
   tensorflow::GraphConstructorOptions options;
   options.allow_internal_ops = true;
-  const absl::Status status =
+  absl::Status status =
       tensorflow::ConvertGraphDefToGraph(options, graph_def, graph.get());
   if (!status.ok()) return status;
   // Grappler's graphs come placed, with the device in the NodeDef.
@@ -121,7 +121,7 @@ const Node* FindNodeByName(const tensorflow::Graph& graph,
   return nullptr;
 }
 
-NodeMatcher internal::WithAll(std::vector<NodeMatcher> properties) {
+NodeMatcher internal::WithAll(const std::vector<NodeMatcher>& properties) {
   return Property(
       properties.empty() ? "any node"
                          : absl::StrCat("a node with ", Describe(properties)),
@@ -135,19 +135,19 @@ NodeMatcher internal::WithAll(std::vector<NodeMatcher> properties) {
       });
 }
 
-NodeMatcher Name(std::string name) {
+NodeMatcher Name(const std::string& name) {
   return TextProperty("name", name, &Node::name);
 }
 
-NodeMatcher Op(std::string op) {
+NodeMatcher Op(const std::string& op) {
   return TextProperty("op", op, &Node::type_string);
 }
 
-NodeMatcher AssignedDevice(std::string device) {
+NodeMatcher AssignedDevice(const std::string& device) {
   return TextProperty("assigned device", device, &Node::assigned_device_name);
 }
 
-NodeMatcher internal::WithInputs(std::vector<OutputMatcher> inputs) {
+NodeMatcher internal::WithInputs(const std::vector<OutputMatcher>& inputs) {
   return Property(
       absl::StrCat("inputs (", Describe(inputs), ")"),
       [=](const Node& node) -> Mismatch {
@@ -166,7 +166,8 @@ NodeMatcher internal::WithInputs(std::vector<OutputMatcher> inputs) {
       });
 }
 
-NodeMatcher internal::WithControlInputs(std::vector<NodeMatcher> inputs) {
+NodeMatcher internal::WithControlInputs(
+    const std::vector<NodeMatcher>& inputs) {
   const std::string expected = absl::StrCat("{", Describe(inputs), "}");
   return Property(
       "control inputs " + expected, [=](const Node& node) -> Mismatch {
@@ -198,14 +199,15 @@ NodeMatcher internal::WithControlInputs(std::vector<NodeMatcher> inputs) {
       });
 }
 
-NodeMatcher Attr(std::string name) {
+NodeMatcher Attr(const std::string& name) {
   return Property("attr " + name, [=](const Node& node) -> Mismatch {
     if (node.attrs().Find(name) != nullptr) return std::nullopt;
     return Differs("attr", name, "none");
   });
 }
 
-NodeMatcher internal::WithAttr(std::string name, tensorflow::AttrValue value) {
+NodeMatcher internal::WithAttr(const std::string& name,
+                               const tensorflow::AttrValue& value) {
   const std::string expected =
       absl::StrCat(name, " = ", SummarizeAttrValue(value));
   return Property("attr " + expected, [=](const Node& node) -> Mismatch {
@@ -234,7 +236,7 @@ NodeMatcher ConstantValue(const Tensor& value) {
                   });
 }
 
-OutputMatcher Out(int slot, NodeMatcher node) {
+OutputMatcher Out(int slot, const NodeMatcher& node) {
   return OutputMatcher(new Check<Output>(
       absl::StrCat("output ", slot, " of ", Describe(std::vector{node})),
       [=](Output output) -> Mismatch {

@@ -41,10 +41,11 @@ const tensorflow::Node* FindNodeByName(const tensorflow::Graph& graph,
 
 namespace internal {
 
-NodeMatcher WithAll(std::vector<NodeMatcher> properties);
-NodeMatcher WithInputs(std::vector<OutputMatcher> inputs);
-NodeMatcher WithControlInputs(std::vector<NodeMatcher> inputs);
-NodeMatcher WithAttr(std::string name, tensorflow::AttrValue value);
+NodeMatcher WithAll(const std::vector<NodeMatcher>& properties);
+NodeMatcher WithInputs(const std::vector<OutputMatcher>& inputs);
+NodeMatcher WithControlInputs(const std::vector<NodeMatcher>& inputs);
+NodeMatcher WithAttr(const std::string& name,
+                     const tensorflow::AttrValue& value);
 
 }  // namespace internal
 
@@ -53,9 +54,9 @@ NodeMatcher NodeWith(Properties... properties) {
   return internal::WithAll({std::move(properties)...});
 }
 
-NodeMatcher Name(std::string name);
-NodeMatcher Op(std::string op);
-NodeMatcher AssignedDevice(std::string device);
+NodeMatcher Name(const std::string& name);
+NodeMatcher Op(const std::string& op);
+NodeMatcher AssignedDevice(const std::string& device);
 
 // All data inputs, in order.
 template <typename... Outputs>
@@ -70,13 +71,13 @@ NodeMatcher CtrlDeps(Nodes... inputs) {
 }
 
 // With any value.
-NodeMatcher Attr(std::string name);
+NodeMatcher Attr(const std::string& name);
 
 template <typename T>
-NodeMatcher Attr(std::string name, const T& value) {
+NodeMatcher Attr(const std::string& name, const T& value) {
   tensorflow::AttrValue attr;
   tensorflow::SetAttrValue(value, &attr);
-  return internal::WithAttr(std::move(name), std::move(attr));
+  return internal::WithAttr(name, attr);
 }
 
 // A Const with this dtype, shape and bits. Takes a Tensor, a scalar or a list.
@@ -95,8 +96,8 @@ NodeMatcher ConstantValue(std::initializer_list<T> elements) {
   return ConstantValue(value);
 }
 
-OutputMatcher Out(int slot, NodeMatcher node);
-inline OutputMatcher Out(NodeMatcher node) { return Out(0, std::move(node)); }
+OutputMatcher Out(int slot, const NodeMatcher& node);
+inline OutputMatcher Out(const NodeMatcher& node) { return Out(0, node); }
 
 template <typename T>
 OutputMatcher Const(const T& value) {

@@ -35,8 +35,17 @@ def library(capsys):
 def other_plugin(folder, broken=False):
     path = folder / "other.so"
     subprocess.run(
-        ["c++", "-shared", "-fPIC", f"-DBROKEN={int(broken)}", "-o", path, "-xc++", "-"]
-        + tf.sysconfig.get_compile_flags(),
+        [
+            "c++",
+            "-shared",
+            "-fPIC",
+            f"-DBROKEN={int(broken)}",
+            "-o",
+            path,
+            "-xc++",
+            "-",
+            *tf.sysconfig.get_compile_flags(),
+        ],
         input=OTHER_PLUGIN,
         text=True,
         check=True,

@@ -274,7 +274,7 @@ def test_in_place_ops():
 
 def test_tables_with_no_name():
     """Identity comes from the node: its kernel, its name, or each execution."""
-    kinds = dict(key_dtype=tf.int32, value_dtype=tf.int32)
+    kinds = {"key_dtype": tf.int32, "value_dtype": tf.int32}
     makers = [
         lambda: raw.MutableHashTableV2(**kinds),
         lambda: raw.MutableHashTableV2(use_node_name_sharing=True, **kinds),

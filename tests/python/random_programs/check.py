@@ -28,6 +28,9 @@ def check(seed):
         tf.config.optimizer.set_experimental_options({"use_plugin_optimizers": False})
         tf_plugin.disable()
         want = run()
+        if any(len(vector) != len(INPUTS[0]) for vector in want):
+            print(f"seed {seed}: skipped, since stock TensorFlow gives a result of the wrong shape")
+            return 0
         tf_plugin.enable()
         with tf_plugin.record() as runs:
             got = run()
@@ -41,7 +44,9 @@ def check(seed):
 
     optimized = check_offline(graph, outputs, feeds, seed)
     if seed % 2:
-        assert run(optimized) == want, "outputs of optimize_graph differ"
+        # This runs without Grappler, which now and then gets the original wrong.
+        got = run(optimized)
+        assert got == want or got == run(graph), "outputs of optimize_graph differ"
     else:  # The graph as it is once inlined and lowered.
         lowered = runs[0].before
         assert structure.lost_order(lowered, runs[0].after, runs[0].stats.merges) == []
@@ -61,6 +66,10 @@ def check_offline(graph, outputs, feeds, seed):
     return result.graph_def
 
 
+def as_lists(tensors):
+    return [np.ravel(tensor).tolist() for tensor in tensors]
+
+
 @functools.cache
 def eager_state():
     return State()
@@ -75,7 +84,7 @@ def as_function(statements):
 
     def run():
         state.reset()
-        return np.array([*function(*inputs), *function(*inputs), *state.read()]).tolist()
+        return as_lists([*function(*inputs), *function(*inputs), *state.read()])
 
     return run, function.graph.as_graph_def(), [t.name for t in function.outputs], []
 
@@ -109,6 +118,6 @@ def as_session(statements, lowered):
         with v1.Session(graph=target, config=config) as session:
             session.run(reset)
             results = session.run(fetches, feeds) + session.run(fetches, feeds)
-            return np.array(results + session.run(final)).tolist()
+            return as_lists(results + session.run(final))
 
     return run, graph.as_graph_def(), [*fetches, reset, *final], list(feeds)
