@@ -1,6 +1,6 @@
 """Times each workload with the plugin, beside stock Grappler, by hand and XLA.
 
-python -m benchmarks.run_time [--threads N] [--rounds N] [WORKLOAD ...]
+python -m benchmarks.run_time [--threads N] [--rounds N] [--first-calls N] [WORKLOAD ...]
 """
 
 import argparse
@@ -21,8 +21,6 @@ import tf_plugin
 from benchmarks import workloads
 from benchmarks.executed import count_heavy_ops, executed_graphs
 from tf_plugin._loader import native
-
-FIRST_CALLS = 3
 
 
 @dataclass
@@ -60,7 +58,7 @@ def speedup(base: list[float], other: list[float]) -> float:
     return statistics.median(a / b for a, b in zip(base, other, strict=True))
 
 
-def measure(program: workloads.Program, rounds: int) -> list[str]:
+def measure(program: workloads.Program, rounds: int, first_calls: int) -> list[str]:
     args = program.args
     stock, plugin = Variant(program.as_written), Variant(program.as_written, plugin=True)
     variants = {"stock": stock, "plugin": plugin}
@@ -68,7 +66,7 @@ def measure(program: workloads.Program, rounds: int) -> list[str]:
         variants["hand"] = Variant(program.by_hand)
     # These calls also pay for whatever TensorFlow loads once.
     heavy = [count_heavy_ops(executed_graphs(v.trace(args), *args)) for v in variants.values()]
-    for _ in range(FIRST_CALLS):
+    for _ in range(first_calls):
         for variant in variants.values():
             variant.start_afresh(args)
     for ours, theirs in zip(plugin.function(*args), stock.function(*args), strict=True):
@@ -106,7 +104,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--threads", type=int, default=1, help="0 for TensorFlow's default")
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--first-calls", type=int, default=3)
     arguments = parser.parse_args()
     known = sorted({workload.__name__ for workload, _ in cases})
     if not set(arguments.names) <= set(known):
@@ -126,7 +125,12 @@ def main() -> None:
         with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each export.
             program = workload(importlib.import_module(keras) if keras else None)
         name = f"`{workload.__name__}`" + (f", {keras}" if keras else "")
-        print("|", " | ".join([name, *measure(program, arguments.rounds)]), "|", flush=True)
+        print(
+            "|",
+            " | ".join([name, *measure(program, arguments.rounds, arguments.first_calls)]),
+            "|",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
