@@ -180,10 +180,12 @@ std::vector<bool> FunctionMerger::FindRedundant(
     }
     kept.Keep(library.Find(library.gradient(id)));
   }
-  // A function that nothing calls still stays, once. Callers decide first.
+  // A function that nothing calls still stays, once. Each class decides at its
+  // first member, which is after all its callers have.
   for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
-    if (kept.EqualTo(*group) == kNoFunction) {
-      kept.Keep(context.functions.class_of(*group));
+    if (context.functions.class_of(*group) == *group &&
+        kept.EqualTo(*group) == kNoFunction) {
+      kept.Keep(*group);
     }
   }
   std::vector<bool> redundant(library.size());

@@ -193,6 +193,22 @@ TEST(MergeFunctionsTest, NoFunctionComesToBeCalledWithOtherResources) {
   EXPECT_THAT(result.Refusals(), ElementsAre("h:other_resources"));
 }
 
+TEST(MergeFunctionsTest, AnUncalledFunctionGoesIfAnUncalledCallerKeepsItsTwin) {
+  constexpr std::string_view kRead = R"(
+    function $(w: resource) -> (y: float)
+      read = ReadVariableOp(w)
+      return read:value:0
+  )";
+  const Optimized result(ForEach({"first", "called"}, kRead) + R"(
+    function caller(w: resource) -> (y: float)
+      call = called(w)
+      return call:y:0
+  )" + ForEach({"last"}, kRead) +
+                             "x = Placeholder()",
+                         FetchWithoutRunning({"x"}));
+  EXPECT_THAT(result.Functions(), ElementsAre("called", "caller"));
+}
+
 TEST(MergeFunctionsTest, ReadOnlyCallsBranchesAndLoopsMergeBetweenWrites) {
   const std::string functions = ForEach({"f", "g"}, R"(
     function $(x: float, w: resource) -> (y: float)
