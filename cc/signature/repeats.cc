@@ -13,11 +13,13 @@ constexpr size_t kMostBlocks = 32;
 constexpr int kLeastOperations = 2;
 constexpr int kLeastSaving = 2;
 
+using Merit = std::pair<int, int>;
+
 struct Candidate {
   std::vector<NodeId> seeds;
   Block block;
   bool verified = false;
-  std::optional<int> merit;  // Nothing if the block is not worth reporting.
+  std::optional<Merit> merit;  // Nothing if the block is not worth reporting.
 };
 
 class Search {
@@ -93,7 +95,9 @@ class Search {
 
   // The saving, less one for each input that each call would have to pass. That
   // favours a whole block over its parts, which have more edges cut.
-  std::optional<int> MeritOf(const Block& block) const {
+  // Where the inputs cost all of the saving, the saving alone decides, or fewer
+  // copies would win.
+  std::optional<Merit> MeritOf(const Block& block) const {
     if (block.Saving() < kLeastSaving) return std::nullopt;
     const std::vector<NodeId> copy = block.Copy(0);
     const absl::flat_hash_set<NodeId> inside(copy.begin(), copy.end());
@@ -108,7 +112,8 @@ class Search {
       }
     }
     if (operations < kLeastOperations) return std::nullopt;
-    return block.Saving() - block.copies * static_cast<int>(inputs.size());
+    const int passed = block.copies * static_cast<int>(inputs.size());
+    return Merit{std::max(0, block.Saving() - passed), block.Saving()};
   }
 
   Candidate* Best() {
