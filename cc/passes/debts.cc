@@ -1,7 +1,6 @@
 #include "cc/passes/debts.h"
 
 #include <algorithm>
-#include <tuple>
 
 namespace tf_plugin {
 namespace {
@@ -22,10 +21,7 @@ Debts::Debts(const GraphView& view, const ValueClasses& classes)
   // it can come last, and then no debt crosses from one frame into another.
   std::vector<NodeId> order = view.order();
   const auto rank = [&](NodeId id) {
-    const FrameId frame = view.frames().frame_of(id);
-    return std::tuple(IsControlFlow(view.node(id).role()),
-                      classes.loops()[frame].host != frame,
-                      classes.facts(id).depth, view.node(id).pin == Pin::kNone);
+    return std::pair(IsControlFlow(view.node(id).role()), classes.RankOf(id));
   };
   std::stable_sort(order.begin(), order.end(),
                    [&](NodeId a, NodeId b) { return rank(a) < rank(b); });

@@ -28,6 +28,12 @@ bool MayBeInBlock(const Node& node) {
 
 }  // namespace
 
+uint64_t HashOfSet(absl::Span<const NodeId> nodes) {
+  uint64_t hash = 0;
+  for (const NodeId id : nodes) hash += Scramble(id);
+  return hash;
+}
+
 BlockGraph::BlockGraph(const GraphView& view, const LabelWriter& writer)
     : view_(view),
       labels_(view.size(), -1),
@@ -105,14 +111,12 @@ std::vector<std::vector<NodeId>> BlockGraph::Seeds() const {
       std::sort(sorted.begin(), sorted.end());
       for (size_t first = 0, last = 0; first < sorted.size(); first = last) {
         std::vector<NodeId> nodes;
-        uint64_t identity = 0;
         for (; last < sorted.size() &&
                std::get<0>(sorted[last]) == std::get<0>(sorted[first]);
              ++last) {
           nodes.push_back(std::get<2>(sorted[last]));
-          identity += Scramble(nodes.back());
         }
-        if (nodes.size() > 1 && known.insert(identity).second)
+        if (nodes.size() > 1 && known.insert(HashOfSet(nodes)).second)
           seeds.push_back(std::move(nodes));
       }
     }

@@ -5,6 +5,9 @@
 
 namespace tf_plugin {
 
+// The same for any order of the nodes.
+uint64_t HashOfSet(absl::Span<const NodeId> nodes);
+
 class BlockGraph {
  public:
   // An edge, from its producer's side.

@@ -34,6 +34,12 @@ using AppendLabel = absl::FunctionRef<void(NodeId, std::string&)>;
 // Whether the order of a node's data inputs has no meaning.
 using InputsCommute = absl::FunctionRef<bool(const Node&)>;
 
+// The usual answer. Not the terms of a longer sum: their order changes its
+// rounding.
+inline bool OperandsCommute(const Node& node) {
+  return IsCommutative(*node.def, *node.op);
+}
+
 // `nodes` must be distinct. Outside inputs are unlabelled, but shared ones
 // count.
 absl::StatusOr<CanonicalForm> Canonicalize(const GraphView& view,

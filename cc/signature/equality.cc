@@ -16,13 +16,10 @@ absl::StatusOr<std::string> FormOf(const Subject& subject) {
   const auto append_label = [&](NodeId id, std::string& out) {
     subject.AppendLabel(id, /*free_names=*/true, out);
   };
-  // Not the terms of a longer sum: their order changes its rounding.
-  const auto commutes = [](const Node& node) {
-    return IsCommutative(*node.def, *node.op);
-  };
-  TFP_ASSIGN_OR_RETURN(
-      CanonicalForm form,
-      Canonicalize(subject.view(), subject.nodes(), append_label, commutes));
+
+  TFP_ASSIGN_OR_RETURN(CanonicalForm form,
+                       Canonicalize(subject.view(), subject.nodes(),
+                                    append_label, OperandsCommute));
   subject.AppendContext(form.bytes);
   return std::move(form.bytes);
 }

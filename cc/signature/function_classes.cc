@@ -19,11 +19,10 @@ absl::StatusOr<std::string> FormOfFunction(const FunctionDef& function,
     writer.AppendNode(view.node(id), out);
     AppendNumber(view.node(id).pin != Pin::kNone, out);  // A control output.
   };
-  const auto commutes = [](const Node& node) {
-    return IsCommutative(*node.def, *node.op);
-  };
-  TFP_ASSIGN_OR_RETURN(CanonicalForm form,
-                       Canonicalize(view, nodes, append_label, commutes));
+
+  TFP_ASSIGN_OR_RETURN(
+      CanonicalForm form,
+      Canonicalize(view, nodes, append_label, OperandsCommute));
   writer.AppendFunctionHeader(function, form.bytes);
   return std::move(form.bytes);
 }

@@ -58,12 +58,6 @@ class Search {
   }
 
  private:
-  static uint64_t Identity(absl::Span<const NodeId> nodes) {
-    uint64_t identity = 0;
-    for (const NodeId id : nodes) identity += Scramble(id);
-    return identity;
-  }
-
   // Seeds that are one position of a grown block would only grow it again.
   // Skipping them is what keeps the search near linear.
   void GrowCandidates() {
@@ -77,13 +71,13 @@ class Search {
       if (block.nodes.empty() ||
           std::any_of(block.nodes.begin(), block.nodes.end(), taken)) {
         const bool skip =
-            grown.contains(Identity(seeds)) || grower_.steps() > budget_;
+            grown.contains(HashOfSet(seeds)) || grower_.steps() > budget_;
         block = skip ? Block() : grower_.Grow(seeds);
         candidate.verified = false;
         candidate.merit = MeritOf(block);
       }
       for (int position = 0; position < block.size(); ++position) {
-        grown.insert(Identity(block.at(position)));
+        grown.insert(HashOfSet(block.at(position)));
       }
     }
     candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(),

@@ -47,11 +47,9 @@ void TieBreaker::RankCanonically() {
     AppendNumber(static_cast<int64_t>(numbering_.HashOfLabel(id)), out);
     AppendNumber(static_cast<int>(view_.node(id).pin), out);
   };
-  const auto commutes = [](const Node& node) {
-    return IsCommutative(*node.def, *node.op);
-  };
+
   const absl::StatusOr<CanonicalForm> form = Canonicalize(
-      view_, all, append_label, commutes, /*with_colocation=*/false);
+      view_, all, append_label, OperandsCommute, /*with_colocation=*/false);
   if (!form.ok()) return;  // Then the first in the graph survives.
   for (int rank = 0; rank < view_.size(); ++rank) {
     const NodeId id = form->nodes[rank];

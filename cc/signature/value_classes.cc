@@ -11,11 +11,14 @@ namespace {
 // A difference moves through one loop variable a sweep. Real loops need a few.
 constexpr int kMostSweeps = 64;
 
+size_t CountGroups(const std::vector<int>& groups) {
+  return absl::flat_hash_set<int>(groups.begin(), groups.end()).size();
+}
+
 // Splits groups whose members differ in `key_of`. Returns whether any did.
 template <typename KeyOf>
 bool Split(std::vector<int>& groups, KeyOf key_of) {
-  const size_t before =
-      absl::flat_hash_set<int>(groups.begin(), groups.end()).size();
+  const size_t before = CountGroups(groups);
   absl::flat_hash_map<std::pair<int, decltype(key_of(0))>, int> parts;
   for (int i = 0; i < static_cast<int>(groups.size()); ++i) {
     groups[i] = parts.emplace(std::pair(groups[i], key_of(i)), i).first->second;
@@ -69,8 +72,7 @@ bool ValueClasses::SplitByValues(LoopAssumptions& assumptions) const {
 
 bool ValueClasses::SplitByHosts(LoopAssumptions& assumptions) {
   const std::vector<int>& groups = assumptions.frames;
-  if (absl::flat_hash_set<int>(groups.begin(), groups.end()).size() ==
-      groups.size()) {
+  if (CountGroups(groups) == groups.size()) {
     for (FrameId frame = 0; frame < view_.frames().size(); ++frame)
       loops_[frame].host = frame;
     return false;
@@ -98,18 +100,19 @@ void ValueClasses::KeepLoopsApart() {
 }
 
 // Taking the shallowest keeps every edge pointing deeper, so no cycle can form.
+std::tuple<bool, int, bool> ValueClasses::RankOf(NodeId id) const {
+  const FrameId frame = view_.frames().frame_of(id);
+  return {loops_[frame].host != frame, facts_[id].depth,
+          view_.node(id).pin == Pin::kNone};
+}
+
 void ValueClasses::ChooseSurvivors() {
   TieBreaker ties(view_, numbering_);
-  const auto rank = [&](NodeId id) {
-    const FrameId frame = view_.frames().frame_of(id);
-    return std::tuple(loops_[frame].host != frame, facts_[id].depth,
-                      view_.node(id).pin == Pin::kNone);
-  };
   survivors_.assign(view_.size(), kNoNode);
   for (NodeId id = 0; id < view_.size(); ++id) {
     NodeId& survivor = survivors_[numbering_.class_of(id)];
-    if (survivor == kNoNode || rank(id) < rank(survivor) ||
-        (rank(id) == rank(survivor) && ties.PrefersNode(id, survivor))) {
+    if (survivor == kNoNode || RankOf(id) < RankOf(survivor) ||
+        (RankOf(id) == RankOf(survivor) && ties.PrefersNode(id, survivor))) {
       survivor = id;
     }
   }

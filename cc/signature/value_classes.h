@@ -8,6 +8,8 @@
 // split, so this ends. A graph with no loop takes one sweep.
 #pragma once
 
+#include <tuple>
+
 #include "cc/signature/loop_hosts.h"
 
 namespace tf_plugin {
@@ -27,6 +29,9 @@ class ValueClasses {
   NodeId survivor_of(NodeId id) const {
     return survivors_[numbering_.class_of(id)];
   }
+
+  // Orders twins by their claim to survive, before any tie is broken.
+  std::tuple<bool, int, bool> RankOf(NodeId id) const;
 
   const NodeFacts& facts(NodeId id) const { return facts_[id]; }
   const std::vector<LoopChoice>& loops() const { return loops_; }
