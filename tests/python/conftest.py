@@ -12,7 +12,8 @@ import pytest
 import tensorflow as tf
 from acceptance import rejections
 
-import tf_plugin
+# With the package's entry point installed, this names the same fixture again.
+from tf_plugin._pytest_plugin import tf_plugin_enabled  # noqa: F401
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -20,14 +21,11 @@ tf.config.set_logical_device_configuration(
 
 
 @pytest.fixture
-def runs(capfd):
+def runs(tf_plugin_enabled, capfd):  # noqa: F811
     """Enables the plugin, and fails the test unless it ran and every graph was accepted."""
-    tf_plugin.enable()
-    with tf_plugin.record() as recorded:
-        yield recorded
-    tf_plugin.disable()
-    assert recorded, "the plugin never ran"
-    assert [run.error for run in recorded if run.error] == []
+    yield tf_plugin_enabled
+    assert tf_plugin_enabled, "the plugin never ran"
+    assert [run.error for run in tf_plugin_enabled if run.error] == []
     assert rejections(capfd.readouterr().err) == []
 
 
