@@ -3,6 +3,7 @@
 Importing this package changes nothing, and does not import TensorFlow.
 """
 
+from tf_plugin import testing
 from tf_plugin._equality import Comparison, graphs_equal
 from tf_plugin._findings import DuplicateWork, RepeatedCode, RepeatedConstant, Report
 from tf_plugin._hooks import disable, enable, session_config
@@ -32,4 +33,5 @@ __all__ = [
     "record",
     "session_config",
     "signature",
+    "testing",
 ]
