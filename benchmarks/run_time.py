@@ -14,13 +14,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import tf_plugin
 from benchmarks import workloads
-from benchmarks.executed import count_heavy_ops, executed_graphs
+from benchmarks.executed import count_heavy_ops
 from tf_plugin._loader import native
+from tf_plugin.testing import assert_results_equal, optimized_graph
 
 
 @dataclass
@@ -65,12 +65,11 @@ def measure(program: workloads.Program, rounds: int, first_calls: int) -> list[s
     if program.by_hand is not None:
         variants["hand"] = Variant(program.by_hand)
     # These calls also pay for whatever TensorFlow loads once.
-    heavy = [count_heavy_ops(executed_graphs(v.trace(args), *args)) for v in variants.values()]
+    heavy = [count_heavy_ops([optimized_graph(v.trace(args), *args)]) for v in variants.values()]
     for _ in range(first_calls):
         for variant in variants.values():
             variant.start_afresh(args)
-    for ours, theirs in zip(plugin.function(*args), stock.function(*args), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+    assert_results_equal(stock.function(*args), plugin.function(*args), rtol=1e-4, atol=1e-5)
 
     with contextlib.suppress(tf.errors.InvalidArgumentError):  # XLA has no strings or tables.
         xla = Variant(program.as_written, xla=True)

@@ -47,8 +47,8 @@ def main() -> None:
     for op, count in merged.most_common():
         print(f"{count:7}  {op}")
 
+    tf_plugin.testing.assert_results_equal(expected, actual, rtol=1e-4, atol=1e-5)
     got, want = np.hstack(actual), np.hstack(expected)
-    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
     print(
         f"The outputs agree: values up to {np.abs(want).max():.2f} "
         f"differ by at most {np.abs(got - want).max():.1g}."

@@ -2,28 +2,22 @@
 
 import importlib
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
-import tf_plugin
 from benchmarks import workloads
-from benchmarks.executed import count_heavy_ops, count_ops, executed_graphs
+from benchmarks.executed import count_heavy_ops, count_ops
+from tf_plugin.testing import assert_no_duplicate_work, assert_same_results, optimized_graph
 
 
-def execute(body, args):
-    function = tf.function(lambda *xs: body(*xs), autograph=False)
-    return executed_graphs(function, *args), function(*args)
+def as_function(body):
+    return tf.function(lambda *xs: body(*xs), autograph=False)
 
 
-def compare_with_stock(program):
+def compare_with_stock(function, args):
     """The graphs executed with the plugin and without it."""
-    ours, our_outputs = execute(program.as_written, program.args)
-    tf_plugin.disable()
-    stock, stock_outputs = execute(program.as_written, program.args)
-    for got, want in zip(our_outputs, stock_outputs, strict=True):
-        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
-    return ours, stock
+    assert_same_results(function, *args)
+    return [[optimized_graph(function, *args, plugin=plugin)] for plugin in (True, False)]
 
 
 BOTH = [
@@ -43,17 +37,22 @@ BOTH = [
 )
 def test_as_few_heavy_ops_as_by_hand(runs, name, keras):
     program = getattr(workloads, name)(importlib.import_module(keras))
-    ours, stock = compare_with_stock(program)
-    by_hand, _ = execute(program.by_hand, program.args)
+    function = as_function(program.as_written)
+    ours, stock = compare_with_stock(function, program.args)
+    by_hand = [optimized_graph(as_function(program.by_hand), *program.args, plugin=False)]
     assert count_heavy_ops(ours) <= count_heavy_ops(by_hand) < count_heavy_ops(stock)
     assert count_ops(ours)["LoopCond"] == count_ops(by_hand)["LoopCond"]
+    assert_no_duplicate_work(function, *program.args)
+    with pytest.raises(AssertionError, match="repeats"):
+        assert_no_duplicate_work(function, *program.args, plugin=False)
 
 
 @pytest.mark.parametrize(
     ("name", "counts"), [("autoregressive_flow", [3, 6]), ("gaussian_process", [11, 13])]
 )
 def test_tensorflow_probability(runs, name, counts):
-    graphs = compare_with_stock(getattr(workloads, name)(None))
+    program = getattr(workloads, name)(None)
+    graphs = compare_with_stock(as_function(program.as_written), program.args)
     assert list(map(count_heavy_ops, graphs)) == counts
 
 
@@ -64,6 +63,6 @@ def test_recurrent_layers_merge_only_on_the_same_input(runs, keras, layer):
     x = tf.random.stateless_normal([2, 5, 3], (1, 2))
     encode(x)
     body = lambda x, y: [encode(x), encode(x), encode(y)]
-    graphs = compare_with_stock(workloads.Program(body, None, [x, -x]))
+    graphs = compare_with_stock(as_function(body), [x, -x])
     # tf_keras keeps each loop inside a call.
     assert [ops["LoopCond"] + ops["PartitionedCall"] for ops in map(count_ops, graphs)] == [2, 3]
