@@ -1,10 +1,8 @@
-"""Looks at the graphs that TensorFlow really executes."""
+"""Counts the ops of the graphs that TensorFlow really executes."""
 
 import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
-
-from tensorflow.python.eager import context
 
 _HEAVY_PARTS = (
     "MatMul",
@@ -19,18 +17,6 @@ _HEAVY_PARTS = (
     "Cholesky",
     "TriangularSolve",
 )
-
-
-def executed_graphs(function: Callable[..., Any], *args: Any) -> list[Any]:
-    """The graphs that run, after all optimization. This must be `function`'s first call."""
-    context.enable_run_metadata()
-    try:
-        context.export_run_metadata()  # It may hold graphs of earlier calls.
-        function(*args)
-        metadata = context.export_run_metadata()
-    finally:
-        context.disable_run_metadata()
-    return [graph for each in metadata.function_graphs for graph in each.partition_graphs]
 
 
 def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:

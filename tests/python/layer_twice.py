@@ -1,8 +1,9 @@
 """The smallest program that the plugin improves, in each form that TensorFlow runs."""
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
-from benchmarks.executed import count_ops, executed_graphs
+from benchmarks.executed import count_ops
 
 v1 = tf.compat.v1
 
@@ -14,8 +15,10 @@ def body(x, w):
 def products_in_function():
     w = tf.Variable([[3.0]])
     function = tf.function(lambda x: body(x, w))
-    graphs = executed_graphs(function, tf.constant([[2.0]]))
-    assert function(tf.constant([[2.0]])).numpy().ravel().tolist() == [6, 6]
+    # Not `optimized_graph`, which sets the very switches that these tests are about.
+    with context.collect_graphs() as graphs:
+        result = function(tf.constant([[2.0]]))
+    assert result.numpy().ravel().tolist() == [6, 6]
     return count_ops(graphs)["MatMul"]
 
 

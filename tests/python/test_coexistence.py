@@ -7,8 +7,9 @@ import tensorflow as tf
 from tensorflow.python.grappler import tf_optimizer
 
 import tf_plugin
-from benchmarks.executed import count_ops, executed_graphs
+from benchmarks.executed import count_ops
 from benchmarks.models import normal
+from tf_plugin.testing import optimized_graph
 
 v1 = tf.compat.v1
 
@@ -50,7 +51,7 @@ def test_xla_auto_clustering(python):
     python(
         """
         import numpy as np, tensorflow as tf, tf_plugin
-        from benchmarks.executed import count_ops, executed_graphs
+        from benchmarks.executed import count_ops
         w = tf.Variable(tf.eye(4) * 2)
         def body(x):
             step = lambda i, h: (i + 1, tf.abs(h @ w) + h - 1)
@@ -59,7 +60,7 @@ def test_xla_auto_clustering(python):
         stock = tf.function(body)(tf.ones([4, 4]))
         tf_plugin.enable()
         ours = tf.function(lambda x: body(x))
-        ops = count_ops(executed_graphs(ours, tf.ones([4, 4])))
+        ops = count_ops([tf_plugin.testing.optimized_graph(ours, tf.ones([4, 4]))])
         assert ops["_XlaRun"] > 0 and ops["LoopCond"] == 1, ops
         for _ in range(3):
             np.testing.assert_array_equal(ours(tf.ones([4, 4])), stock)
@@ -110,7 +111,7 @@ def test_deliberate_recomputation_stays(runs, recompute):
         return tape.gradient(x, weights)
 
     def activations():
-        ops = count_ops(executed_graphs(tf.function(lambda x: step(x)), normal(4, 8)))
+        ops = count_ops([optimized_graph(step, normal(4, 8))])
         return ops["MatMul"], ops["Sin"], ops["Cos"]
 
     ours, stock = on_and_off(activations)
