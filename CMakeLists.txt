@@ -32,7 +32,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/TensorFlow.cmake)
 
 file(GLOB core_sources CONFIGURE_DEPENDS
-     cc/graph/*.cc cc/signature/*.cc cc/passes/*.cc cc/report/*.cc cc/grappler/*.cc)
+     cc/graph/*.cc cc/signature/*.cc cc/passes/*.cc cc/report/*.cc cc/saved_model/*.cc cc/grappler/*.cc)
 add_library(tf_plugin SHARED ${core_sources})
 target_include_directories(tf_plugin PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tf_plugin PUBLIC tensorflow::framework)

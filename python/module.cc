@@ -2,6 +2,7 @@
 #include "cc/passes/pipeline.h"
 #include "python/analysis.h"
 #include "python/convert.h"
+#include "python/rewrite.h"
 
 namespace tf_plugin::python {
 namespace {
@@ -73,6 +74,7 @@ PYBIND11_MODULE(_native, m) {
   BindStatistics(m);
   BindRecording(m);
   BindAnalysis(m);
+  BindRewrite(m);
   m.attr("OPTIMIZER_NAME") = kOptimizerName;
   m.def(
       "enable", [](std::string_view options) { Enable(OptionsFrom(options)); },

@@ -10,6 +10,8 @@ from tf_plugin._hooks import disable, enable, session_config
 from tf_plugin._optimize import OptimizedGraph, optimize_graph
 from tf_plugin._record import Run, record
 from tf_plugin._repeats import find_repeats
+from tf_plugin._rewrite import optimize_saved_model
+from tf_plugin._rewrite_result import ModelSize, OptimizedModel
 from tf_plugin._signature import Signature, signature
 from tf_plugin._stats import Merge, Refusal, Stats
 
@@ -17,7 +19,9 @@ __all__ = [
     "Comparison",
     "DuplicateWork",
     "Merge",
+    "ModelSize",
     "OptimizedGraph",
+    "OptimizedModel",
     "Refusal",
     "RepeatedCode",
     "RepeatedConstant",
@@ -30,6 +34,7 @@ __all__ = [
     "find_repeats",
     "graphs_equal",
     "optimize_graph",
+    "optimize_saved_model",
     "record",
     "session_config",
     "signature",

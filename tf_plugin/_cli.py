@@ -1,19 +1,25 @@
 """The `tf-plugin` command."""
 
 import argparse
+import contextlib
+import json
+import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tf_plugin._loader import library_path
+from tf_plugin._loader import library_path, native
+from tf_plugin._progress import progress
 from tf_plugin._repeats import find_repeats
+from tf_plugin._rewrite import Request, rewrite
 from tf_plugin._terminal import printable
+from tf_plugin._verification.inputs import Inputs
+from tf_plugin._verification.verify import TOLERANCE, Plan, verify_models
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     page = arguments.html
     if page is not None and (
         page.name.startswith("saved_model.pb") or page.resolve() == Path(arguments.model).resolve()
@@ -25,11 +31,120 @@ def _report(arguments: argparse.Namespace) -> None:
     print(report.to_json() if arguments.json else report)
 
 
+def _optimize(arguments: argparse.Namespace) -> None:
+    if not arguments.verify and (arguments.inputs, arguments.tolerance) != (None, TOLERANCE):
+        raise ValueError("--inputs and --tolerance are for the check: add --verify")
+    options = native().Options(b"", " ".join(arguments.option))
+    plan = _plan(arguments) if arguments.verify else None
+    with _cleaning_up_when_terminated(), progress() as show:
+        request = Request(
+            options,
+            _split(arguments.outputs),
+            _split(arguments.feeds),
+            arguments.signatures_only,
+            arguments.force,
+            plan,
+            show,
+        )
+        result = rewrite(arguments.source, arguments.destination, request)
+    print(result.to_json() if arguments.json else result)
+
+
+def _verify(arguments: argparse.Namespace) -> None:
+    plan = _plan(arguments)
+    with progress() as show:
+        verification = verify_models(arguments.before, arguments.after, plan, show)
+    print(
+        json.dumps(verification.to_dict(), indent=2) if arguments.json else verification, flush=True
+    )
+    if (problem := verification.problem()) is not None:
+        raise ValueError(problem)
+
+
+def _plan(arguments: argparse.Namespace) -> Plan:
+    if not 0 <= arguments.tolerance < 1:
+        raise ValueError(f"--tolerance must be at least 0 and below 1, not {arguments.tolerance}")
+    native()
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)  # Its loaders are deprecated.
+    return Plan(
+        Inputs(arguments.inputs),
+        _split(arguments.outputs),
+        arguments.signatures_only,
+        arguments.tolerance,
+    )
+
+
+def _split(lists: list[str]) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+@contextlib.contextmanager
+def _cleaning_up_when_terminated() -> Iterator[None]:
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) -> None:
+    command.add_argument(
+        "--outputs",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the nodes that are fetched, besides those of signatures; a GraphDef needs this",
+    )
+    command.add_argument("--signatures-only", action="store_true", help=signatures_only)
+    command.add_argument(
+        "--inputs", metavar="FILE", help="an .npz file of inputs to check with, by name"
+    )
+    command.add_argument(
+        "--tolerance",
+        type=float,
+        default=TOLERANCE,
+        help="of the check, relative; default %(default)g",
+    )
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tf-plugin", description="Finds identical subgraphs in TensorFlow models."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    optimize = commands.add_parser("optimize", help="write a smaller model that needs no plugin")
+    optimize.add_argument(
+        "source", metavar="SOURCE", help="a SavedModel, or a binary or text GraphDef"
+    )
+    optimize.add_argument("destination", metavar="DESTINATION", help="the folder or file to write")
+    optimize.add_argument("--force", action="store_true", help="replace DESTINATION if it exists")
+    optimize.add_argument("--verify", action="store_true", help="write only if `verify` passes")
+    optimize.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="as in TF_PLUGIN_OPTIONS, such as exclude=head/*",
+    )
+    optimize.add_argument(
+        "--feeds",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the nodes that are fed, besides placeholders and those of signatures",
+    )
+    _add_shared_flags(optimize, "also drop what serving does not need, such as other functions")
+    optimize.set_defaults(run=_optimize)
+
+    verify = commands.add_parser("verify", help="run two models and compare their results")
+    verify.add_argument("before", metavar="BEFORE", help="the original model")
+    verify.add_argument("after", metavar="AFTER", help="the rewritten model")
+    _add_shared_flags(verify, "check the signatures alone, without gradients")
+    verify.set_defaults(run=_verify)
 
     report = commands.add_parser("report", help="show what repeats in a model, without running it")
     report.add_argument("model", metavar="MODEL", help="a SavedModel, or a binary or text GraphDef")
@@ -46,10 +161,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     try:
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os._exit(128 + signal.SIGPIPE)
-    except (ValueError, OSError) as error:
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except (ValueError, OSError, RuntimeError) as error:
         sys.exit(printable(f"tf-plugin: {error}"))

@@ -37,7 +37,7 @@ def optimize_graph(
 
     if not isinstance(graph_def, GraphDef):
         raise TypeError(f"graph_def must be a GraphDef, not {type(graph_def).__name__}")
-    kept, fed = _names(outputs, "outputs"), _names(feeds, "feeds")
+    kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
     if not kept:
         raise ValueError("outputs is empty: name the nodes that will be fetched")
     original = graph_def.SerializeToString()
@@ -52,7 +52,7 @@ def optimize_graph(
     return OptimizedGraph(GraphDef.FromString(optimized or original), stats)
 
 
-def _names(names: str | Iterable[str], argument: str) -> list[str]:
+def as_names(names: str | Iterable[str], argument: str) -> list[str]:
     result = [names] if isinstance(names, str) else list(names)
     for name in result:
         if not isinstance(name, str):

@@ -7,6 +7,7 @@ from tf_plugin._findings import DuplicateWork, RepeatedCode, RepeatedConstant, R
 from tf_plugin._graphs import is_concrete_function
 from tf_plugin._loader import native
 from tf_plugin._model_files import read_model
+from tf_plugin._verification.signatures import public_signatures, tensors_of
 
 
 class _Source(NamedTuple):
@@ -86,20 +87,11 @@ def _serving(path: str, saved_model: Any) -> _Source:
         tags = ", ".join(chosen.meta_info_def.tags)
         notes.append(f"Of {len(graphs)} MetaGraphs, only the one tagged {tags} was looked at.")
     signatures = [
-        (name, [tensor for output in definition.outputs.values() for tensor in _tensors(output)])
-        for name, definition in sorted(chosen.signature_def.items())
-        if not name.startswith("__saved_model_")
+        (name, [tensor for output in definition.outputs.values() for tensor in tensors_of(output)])
+        for name, definition in public_signatures(chosen).items()
     ]
     if not signatures and chosen.HasField("object_graph_def"):
         notes.append(
             "The model has no signatures, so duplicate work was not sought in its functions."
         )
     return _Source(path, chosen.graph_def, signatures, notes)
-
-
-def _tensors(info: Any) -> list[str]:
-    if info.HasField("composite_tensor"):
-        return [name for part in info.composite_tensor.components for name in _tensors(part)]
-    if info.HasField("coo_sparse"):
-        return [name for _, name in info.coo_sparse.ListFields()]
-    return [info.name]

@@ -1,7 +1,8 @@
-"""A report as tables of plain text."""
+"""Tables of plain text, and a report as such tables."""
 
 import io
 import shutil
+from collections.abc import Container, Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -26,20 +27,18 @@ def render(report: Report) -> str:
     for section in _tables.sections(report):
         parts.append(f"\n{section.title}. {section.summary}")
         if section.rows:
-            parts.append(_table(section))
+            parts.append(table(section.columns, section.rows[:_MOST_ROWS], range(section.numeric)))
         if (hidden := len(section.rows) - _MOST_ROWS) > 0:
             parts.append(f"... and {hidden:,} more, which --json and --html list.")
     return printable("\n".join(parts + ([""] if notes else []) + notes))
 
 
-def _table(section: _tables.Section) -> str:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, column in enumerate(section.columns):
-        table.add_column(
-            column, justify="right" if index < section.numeric else "left", overflow="fold"
-        )
-    for row in section.rows[:_MOST_ROWS]:
-        table.add_row(*map(printable, row))
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numeric: Container[int]) -> str:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, column in enumerate(columns):
+        grid.add_column(column, justify="right" if index in numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*map(printable, row))
     output = io.StringIO()
     Console(
         file=output,
@@ -48,5 +47,5 @@ def _table(section: _tables.Section) -> str:
         force_jupyter=False,
         markup=False,
         emoji=False,
-    ).print(table)
+    ).print(grid)
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "cc/graph/types.h"
+#include "cc/graph/view.h"
 
 namespace tf_plugin {
 namespace {
@@ -52,17 +53,24 @@ bool IsForwardVariant(const FunctionDef& function) {
 void Effects::Summary::Include(const Summary& other) {
   effect = std::max(effect, other.effect);
   kernels_own_state |= other.kernels_own_state;
+  has_custom_gradient |= other.has_custom_gradient;
 }
 
-Effects::Effects(Library& library, absl::Span<const FunctionId> groups)
-    : library_(library), summaries_(library.size()) {
+Effects::Effects(Library& library, absl::Span<const FunctionId> groups,
+                 bool may_be_differentiated)
+    : library_(library),
+      may_be_differentiated_(may_be_differentiated),
+      summaries_(library.size()) {
   for (const FunctionId group : groups) {
     Summary summary{Effect::kPure, false};
     for (const FunctionId id : library.variants(group)) {
       const FunctionDef& function = library.function(id);
       if (!HasKnownBody(function)) summary.Include({});
+      summary.has_custom_gradient |= !library.gradient(id).empty();
       for (const NodeDef& node : function.node_def()) {
         summary.Include(InBody(node, library.Op(node.op())));
+        summary.has_custom_gradient |=
+            may_be_differentiated && node.attr().contains(kGradientAttr);
       }
     }
     for (const FunctionId id : library.variants(group))
@@ -70,7 +78,19 @@ Effects::Effects(Library& library, absl::Span<const FunctionId> groups)
   }
 }
 
+// A merged node would get the sum of its twins' gradients, and a custom
+// gradient need not be linear: it may clip.
 Verdict Effects::Of(const NodeDef& node, const OpTraits& op) const {
+  Verdict verdict = OfForwardPass(node, op);
+  if (may_be_differentiated_ && verdict.never_merged == Reason::kNone &&
+      (node.attr().contains(kGradientAttr) ||
+       (op.role == Role::kCall && OfCallees(node, op).has_custom_gradient))) {
+    verdict.never_merged = Reason::kCustomGradient;
+  }
+  return verdict;
+}
+
+Verdict Effects::OfForwardPass(const NodeDef& node, const OpTraits& op) const {
   if (op.is_cudnn_rnn) {  // Its only state is the generator for dropout.
     const AttrValue* dropout = FindAttrOrDefault(node, *op.def, "dropout");
     if (dropout != nullptr && dropout->f() == 0) return {};
@@ -107,7 +127,7 @@ Effects::Summary Effects::InBody(const NodeDef& node,
   if (op.role == Role::kCall && op.verdict.effect != Effect::kBarrier) {
     return OfCallees(node, op);
   }
-  const Verdict verdict = Of(node, op);
+  const Verdict verdict = OfForwardPass(node, op);
   if (verdict.never_merged != Reason::kNone) {
     return {Effect::kBarrier, !KernelIsStateless(node, op)};
   }

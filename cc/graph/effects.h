@@ -9,7 +9,8 @@ namespace tf_plugin {
 class Effects {
  public:
   // `groups` comes from Library::CalleesFirst. Other functions are barriers.
-  Effects(Library& library, absl::Span<const FunctionId> groups);
+  Effects(Library& library, absl::Span<const FunctionId> groups,
+          bool may_be_differentiated = false);
 
   Verdict Of(const NodeDef& node, const OpTraits& op) const;
 
@@ -23,14 +24,17 @@ class Effects {
   struct Summary {
     Effect effect = Effect::kBarrier;
     bool kernels_own_state = true;
+    bool has_custom_gradient = false;
 
     void Include(const Summary& other);
   };
 
+  Verdict OfForwardPass(const NodeDef& node, const OpTraits& op) const;
   Summary OfCallees(const NodeDef& node, const OpTraits& op) const;
   Summary InBody(const NodeDef& node, const OpTraits& op) const;
 
   const Library& library_;
+  const bool may_be_differentiated_;
   std::vector<Summary> summaries_;
 };
 

@@ -72,16 +72,7 @@ absl::StatusOr<std::string> ReferenceTo(Port port, const GraphView& view,
   if (op.def == nullptr) {
     return absl::StrCat(def.name(), ":", view.UnnumberedOutput(port));
   }
-  int position = port.slot;
-  for (const auto& arg : op.def->output_arg()) {
-    TFP_ASSIGN_OR_RETURN(const int count, TensorCount(def, *op.def, arg));
-    if (position < count) {
-      return TensorReference{def.name(), arg.name(), position}.ToString();
-    }
-    position -= count;
-  }
-  return absl::InternalError(
-      absl::StrCat("node '", def.name(), "' has no output ", port.slot));
+  return ReferenceToOutput(def, *op.def, port.slot);
 }
 
 FunctionDef WithoutNodes(const FunctionDef& function) {
@@ -96,6 +87,20 @@ FunctionDef WithoutNodes(const FunctionDef& function) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> ReferenceToOutput(const NodeDef& def,
+                                              const OpDef& op, int slot) {
+  int position = slot;
+  for (const auto& arg : op.output_arg()) {
+    TFP_ASSIGN_OR_RETURN(const int count, TensorCount(def, op, arg));
+    if (position < count) {
+      return TensorReference{def.name(), arg.name(), position}.ToString();
+    }
+    position -= count;
+  }
+  return absl::InternalError(
+      absl::StrCat("node '", def.name(), "' has no output ", slot));
+}
 
 absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
                                          Library& library) {

@@ -10,6 +10,10 @@ namespace tf_plugin {
 absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
                                          Library& library);
 
+// How a body names one output of a node whose op is known.
+absl::StatusOr<std::string> ReferenceToOutput(const NodeDef& def,
+                                              const OpDef& op, int slot);
+
 // One function of a library. Edits replace its definition there.
 class FunctionSource : public GraphSource {
  public:

@@ -18,15 +18,6 @@ int IndexOfName(const Items& items, std::string_view name) {
   return IndexOf(items, [&](const auto& item) { return item.name() == name; });
 }
 
-std::string UniqueName(std::string_view prefix,
-                       const absl::flat_hash_set<std::string_view>& taken) {
-  std::string name(prefix);
-  for (int suffix = 1; taken.contains(name); ++suffix) {
-    name = absl::StrCat(prefix, "/_", suffix);
-  }
-  return name;
-}
-
 }  // namespace
 
 absl::StatusOr<TensorReference> TensorReference::Parse(std::string_view text) {
@@ -72,14 +63,27 @@ void ReplaceReferences(std::string_view from, std::string_view to,
   ReplaceReferences({{std::string(from), std::string(to)}}, function);
 }
 
+UniqueNames::UniqueNames(const FunctionDef& function) {
+  for (const auto& input : function.signature().input_arg())
+    suffixes_[input.name()];
+  for (const NodeDef& node : function.node_def()) suffixes_[node.name()];
+}
+
+std::string UniqueNames::Claim(std::string_view prefix) {
+  std::string name(prefix);
+  while (!suffixes_.try_emplace(name).second) {
+    name = absl::StrCat(prefix, "/_", ++suffixes_[prefix]);
+  }
+  return name;
+}
+
 std::string AddOutputWithUniqueName(std::string_view prefix,
                                     std::string_view tensor, DataType type,
                                     FunctionDef* function) {
-  absl::flat_hash_set<std::string_view> taken;
-  for (const auto& output : function->signature().output_arg()) {
-    taken.insert(output.name());
-  }
-  std::string name = UniqueName(prefix, taken);
+  UniqueNames names;
+  for (const auto& output : function->signature().output_arg())
+    names.Claim(output.name());
+  std::string name = names.Claim(prefix);
   // `tensor` may point into `ret`, which the insertion can move.
   std::string reference(tensor);
   OpDef::ArgDef* output = function->mutable_signature()->add_output_arg();
@@ -125,14 +129,9 @@ bool ContainsOutputWithName(std::string_view name,
 
 void SetUniqueNodeName(std::string_view prefix, const FunctionDef& function,
                        NodeDef* node) {
-  absl::flat_hash_set<std::string_view> taken;
-  for (const auto& input : function.signature().input_arg()) {
-    taken.insert(input.name());
-  }
-  for (const NodeDef& other : function.node_def()) {
-    if (&other != node) taken.insert(other.name());
-  }
-  node->set_name(UniqueName(prefix, taken));
+  const std::string wanted(prefix);  // It may point into the node's name.
+  node->clear_name();
+  node->set_name(UniqueNames(function).Claim(wanted));
 }
 
 NodeDef* AddNode(std::string_view name, std::string_view op,

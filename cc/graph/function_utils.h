@@ -24,6 +24,20 @@ void ReplaceReferences(
 void ReplaceReferences(std::string_view from, std::string_view to,
                        FunctionDef* function);
 
+// Hands out names that no node or input of a function has.
+class UniqueNames {
+ public:
+  UniqueNames() = default;
+  explicit UniqueNames(const FunctionDef& function);
+
+  // `prefix`, or `prefix/_N` if that is taken.
+  std::string Claim(std::string_view prefix);
+
+ private:
+  // Each taken name, with the last suffix tried on it.
+  absl::flat_hash_map<std::string, int> suffixes_;
+};
+
 // Returns `tensor` as a new output named `prefix`, or `prefix/_N` if that is
 // taken. Gives back the name.
 std::string AddOutputWithUniqueName(std::string_view prefix,

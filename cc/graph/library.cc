@@ -81,6 +81,11 @@ FunctionDef Library::Release(FunctionId id) {
   return function(id);
 }
 
+void Library::Revert(FunctionId id) {
+  functions_[id].owned.reset();
+  functions_[id].current = functions_[id].original;
+}
+
 const OpTraits& Library::Op(std::string_view name) {
   const auto [entry, is_new] = op_of_name_.try_emplace(name);
   if (is_new) {

@@ -68,6 +68,8 @@ class Library {
   bool replaced(FunctionId id) const { return functions_[id].owned != nullptr; }
   // Hands over the current definition; it is not valid here afterwards.
   FunctionDef Release(FunctionId id);
+  // Goes back to the borrowed definition.
+  void Revert(FunctionId id);
 
   const OpTraits& Op(std::string_view name);
 

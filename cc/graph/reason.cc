@@ -25,6 +25,9 @@ ReasonText Describe(Reason reason) {
     case Reason::kPaired:
       return {"paired",
               "Grappler pairs this call with the call of its gradient"};
+    case Reason::kCustomGradient:
+      return {"custom_gradient",
+              "a custom gradient of a sum may not be the sum of the gradients"};
     case Reason::kInPlace:
       return {"in_place", "an in-place op could overwrite a shared buffer"};
     case Reason::kTpu:

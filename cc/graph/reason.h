@@ -15,6 +15,7 @@ enum class Reason : uint8_t {
   kRunsFunction,
   kCalleeEffects,
   kPaired,
+  kCustomGradient,
   kInPlace,
   kTpu,
   kFed,

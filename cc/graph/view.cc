@@ -64,6 +64,18 @@ std::string_view GraphView::UnnumberedOutput(Port port) const {
   return unnumbered_outputs_[port.slot];
 }
 
+std::vector<NodeId> UnconsumedNodes(const GraphView& view) {
+  std::vector<bool> consumed(view.size());
+  for (NodeId id = 0; id < view.size(); ++id) {
+    for (const Port input : view.inputs(id)) consumed[input.node] = true;
+  }
+  std::vector<NodeId> unconsumed;
+  for (NodeId id = 0; id < view.size(); ++id) {
+    if (!consumed[id]) unconsumed.push_back(id);
+  }
+  return unconsumed;
+}
+
 ViewBuilder::ViewBuilder(int node_count) {
   view_.nodes_.reserve(node_count);
   view_.inputs_.reserve(2 * static_cast<size_t>(node_count));

@@ -9,6 +9,8 @@
 namespace tf_plugin {
 
 inline constexpr int kControlSlot = -1;
+inline constexpr std::string_view kGradientAttr = "_gradient_op_type";
+inline constexpr std::string_view kShapesAttr = "_output_shapes";
 inline constexpr std::string_view kColocationAttr = "_class";
 inline constexpr std::string_view kColocationPrefix = "loc:@";
 
@@ -111,6 +113,9 @@ class GraphView {
   std::vector<std::string_view> unnumbered_outputs_;
   std::deque<NodeDef> owned_;
 };
+
+// The nodes that are no other's input.
+std::vector<NodeId> UnconsumedNodes(const GraphView& view);
 
 // Add each node's inputs in one go, data before control.
 class ViewBuilder {

@@ -36,6 +36,9 @@ absl::StatusOr<NodeDef> StandIn(const Node& victim, Need need) {
   if (victim.def->has_experimental_type()) {
     *def.mutable_experimental_type() = victim.def->experimental_type();
   }
+  if (const AttrValue* shapes = FindAttr(victim.def->attr(), kShapesAttr)) {
+    (*def.mutable_attr())[std::string(kShapesAttr)] = *shapes;
+  }
   AttrValue& type = (*def.mutable_attr())["T"];
   if (types.size() == 1) {
     def.set_op("Identity");
@@ -228,8 +231,9 @@ absl::StatusOr<ValueMerges> MergeValues(const GraphView& view,
   TensorPool pool;
   const LabelWriter writer(context.functions.RulesForCallers(&pool));
   const auto is_excluded = [&](const Node& node) {
-    return !context.options.exclude.empty() &&
-           context.options.Excludes(node.def->name());
+    return (context.kept != nullptr && context.kept->contains(node.name())) ||
+           (!context.options.exclude.empty() &&
+            context.options.Excludes(node.def->name()));
   };
   ValueClasses classes(view, GatherFacts(view, context.effects, is_excluded),
                        writer);

@@ -21,23 +21,26 @@ struct Definition {
   absl::Status (*set)(const AttrValue& value, Options& options);
 };
 
+absl::Status SetPasses(const AttrValue& value, Options& options) {
+  const absl::flat_hash_map<std::string_view, bool*> switches = {
+      {"merge_functions", &options.merge_functions},
+      {"merge_values", &options.merge_values},
+      {"share_constants", &options.share_constants},
+      {"outline", &options.outline}};
+  for (const auto& each : switches) *each.second = false;
+  for (const std::string& pass : value.list().s()) {
+    if (!switches.contains(pass))
+      return Invalid("there is no pass '", pass, "'");
+    *switches.at(pass) = true;
+  }
+  return absl::OkStatus();
+}
+
 constexpr std::array kDefinitions = {
-    Definition{
-        "passes", Type::kStrings,
-        "which of merge_functions and merge_values to run; both by default",
-        [](const AttrValue& value, Options& options) {
-          options.merge_functions = options.merge_values = false;
-          for (const std::string& pass : value.list().s()) {
-            if (pass == "merge_functions") {
-              options.merge_functions = true;
-            } else if (pass == "merge_values") {
-              options.merge_values = true;
-            } else {
-              return Invalid("there is no pass '", pass, "'");
-            }
-          }
-          return absl::OkStatus();
-        }},
+    Definition{"passes", Type::kStrings,
+               "which of merge_functions, merge_values, share_constants and "
+               "outline to run; all by default",
+               &SetPasses},
     Definition{"exclude", Type::kStrings,
                "shell patterns for the names of nodes to leave alone",
                [](const AttrValue& value, Options& options) {
@@ -122,10 +125,11 @@ bool Options::Excludes(const std::string& node_name) const {
   });
 }
 
-absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides) {
+absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides,
+                                       std::string_view text) {
   Options options;
-  if (const char* text = std::getenv(kOptionsVariable)) {
-    const absl::Status status = SetFromText(text, options);
+  if (const char* variable = std::getenv(kOptionsVariable)) {
+    const absl::Status status = SetFromText(variable, options);
     if (!status.ok()) {
       return WithHelp(absl::StrCat("in ", kOptionsVariable, ", "), status);
     }
@@ -134,6 +138,8 @@ absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides) {
     const absl::Status status = Set(name, value, options);
     if (!status.ok()) return WithHelp("", status);
   }
+  const absl::Status status = SetFromText(text, options);
+  if (!status.ok()) return WithHelp("", status);
   return options;
 }
 

@@ -10,14 +10,17 @@ inline constexpr const char* kOptionsVariable = "TF_PLUGIN_OPTIONS";
 struct Options {
   bool merge_functions = true;
   bool merge_values = true;
+  bool share_constants = true;  // These two rewrite files only.
+  bool outline = true;
   std::vector<std::string> exclude;
   bool log = false;
 
   bool Excludes(const std::string& node_name) const;
 };
 
-// The defaults, then TF_PLUGIN_OPTIONS, then `overrides`. An error lists the
-// valid options.
-absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides);
+// The defaults, then TF_PLUGIN_OPTIONS, then `overrides`, then `text` in the
+// variable's form. An error lists the valid options.
+absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides,
+                                       std::string_view text = {});
 
 }  // namespace tf_plugin

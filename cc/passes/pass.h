@@ -17,6 +17,8 @@ struct PassContext {
   const FunctionClasses& functions;
   Statistics& statistics;
   std::string_view scope;  // The function's name, for the statistics.
+  // Nodes to leave alone, besides those that the options exclude.
+  const absl::flat_hash_set<std::string>* kept = nullptr;
 };
 
 }  // namespace tf_plugin

@@ -50,6 +50,19 @@ class Workpiece {
   bool changed_ = false;
 };
 
+absl::Status MergeInRounds(Workpiece& graph, const PassContext& context,
+                           bool explain_refusals) {
+  for (int round = 0; round < kMostRounds; ++round) {
+    TFP_ASSIGN_OR_RETURN(const GraphView* view, graph.view());
+    TFP_ASSIGN_OR_RETURN(
+        const ValueMerges merges,
+        MergeValues(*view, context, explain_refusals && round == 0));
+    TFP_RETURN_IF_ERROR(graph.Apply(merges.edits));
+    if (!merges.worth_repeating) break;
+  }
+  return absl::OkStatus();
+}
+
 class Pipeline {
  public:
   Pipeline(GraphSource& main, Library& library, Stage stage, bool edits_library,
@@ -74,7 +87,7 @@ class Pipeline {
       if (ban->refusal == Reason::kInPlace) ProtectCallees();
       return absl::OkStatus();
     }
-    const Effects effects(library_, groups_);
+    const Effects effects(library_, groups_, stage_ == Stage::kStored);
     PassContext context{options_,   library_,    effects,
                         functions_, statistics_, {}};
     for (const FunctionId group : groups_) {
@@ -188,13 +201,8 @@ class Pipeline {
   // Values go first. They compare callees by class, so they need no help from
   // retargeted calls, and calls that merge need no retargeting.
   absl::Status Optimize(Workpiece& graph, const PassContext& context) {
-    for (int round = 0; options_.merge_values && round < kMostRounds; ++round) {
-      TFP_ASSIGN_OR_RETURN(const GraphView* view, graph.view());
-      TFP_ASSIGN_OR_RETURN(
-          const ValueMerges merges,
-          MergeValues(*view, context, statistics_.detailed && round == 0));
-      TFP_RETURN_IF_ERROR(graph.Apply(merges.edits));
-      if (!merges.worth_repeating) break;
+    if (options_.merge_values) {
+      TFP_RETURN_IF_ERROR(MergeInRounds(graph, context, statistics_.detailed));
     }
     if (!functions_.has_duplicates()) return absl::OkStatus();
     TFP_ASSIGN_OR_RETURN(const GraphView* view, graph.view());
@@ -240,6 +248,11 @@ absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
   *functions.mutable_registered_gradients() =
       graph.library().registered_gradients();
   return result;
+}
+
+absl::Status MergeAllValues(GraphSource& source, const PassContext& context) {
+  Workpiece graph(source);
+  return MergeInRounds(graph, context, /*explain_refusals=*/false);
 }
 
 absl::StatusOr<bool> OptimizeInPlace(GraphSource& source, Library& library,

@@ -5,8 +5,7 @@
 #include <optional>
 
 #include "cc/graph/graph_def_source.h"
-#include "cc/passes/options.h"
-#include "cc/passes/statistics.h"
+#include "cc/passes/pass.h"
 
 namespace tf_plugin {
 
@@ -22,6 +21,9 @@ enum class Stage : uint8_t {
 absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
     const GraphDef& graph, const Interface& interface, Stage stage,
     const Options& options, Statistics& statistics);
+
+// The value merges alone, in one graph or body.
+absl::Status MergeAllValues(GraphSource& source, const PassContext& context);
 
 // For a graph that is about to run, and whose functions must stay as they are.
 // Every set of edits is checked before it is applied. Returns whether any was.

@@ -9,14 +9,9 @@ namespace tf_plugin {
 namespace {
 
 Entry WholeGraph(const GraphView& view) {
-  std::vector<bool> consumed(view.size());
-  for (NodeId id = 0; id < view.size(); ++id) {
-    for (const Port input : view.inputs(id)) consumed[input.node] = true;
-  }
   Entry entry;
-  for (NodeId id = 0; id < view.size(); ++id) {
-    if (!consumed[id]) entry.outputs.emplace_back(view.node(id).name());
-  }
+  for (const NodeId id : UnconsumedNodes(view))
+    entry.outputs.emplace_back(view.node(id).name());
   return entry;
 }
 

@@ -34,7 +34,9 @@ uint64_t HashOfSet(absl::Span<const NodeId> nodes) {
   return hash;
 }
 
-BlockGraph::BlockGraph(const GraphView& view, const LabelWriter& writer)
+BlockGraph::BlockGraph(
+    const GraphView& view,
+    absl::FunctionRef<bool(NodeId, std::string&)> append_label)
     : view_(view),
       labels_(view.size(), -1),
       hashes_(view.size()),
@@ -49,9 +51,8 @@ BlockGraph::BlockGraph(const GraphView& view, const LabelWriter& writer)
       if (!view.IsBackEdge(input, id))
         depths_[id] = std::max(depths_[id], depths_[input.node] + 1);
     }
-    if (!MayBeInBlock(node)) continue;
     label.clear();
-    writer.AppendNode(node, label);
+    if (!MayBeInBlock(node) || !append_label(id, label)) continue;
     AppendNumber(node.data_count, label);
     AppendNumber(node.control_count, label);
     labels_[id] = numbers.try_emplace(label, static_cast<int>(numbers.size()))

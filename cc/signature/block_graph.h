@@ -1,6 +1,7 @@
 // A graph as the search for repeated blocks sees it.
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "cc/signature/labels.h"
 
 namespace tf_plugin {
@@ -18,7 +19,9 @@ class BlockGraph {
     int port;
   };
 
-  BlockGraph(const GraphView& view, const LabelWriter& writer);
+  // `append_label` returns false for a node that no block may hold.
+  BlockGraph(const GraphView& view,
+             absl::FunctionRef<bool(NodeId, std::string&)> append_label);
 
   const GraphView& view() const { return view_; }
   int size() const { return view_.size(); }

@@ -44,7 +44,7 @@ bool LabelWriter::Ignores(std::string_view attr) const {
   if (attr.empty() || attr[0] != '_') return false;
   return attr == kColocationAttr ||  // Compared as edges instead.
          attr == "_user_specified_name" ||
-         (attr == "_gradient_op_type" && !rules_.may_be_differentiated);
+         (attr == kGradientAttr && !rules_.may_be_differentiated);
 }
 
 void LabelWriter::AppendNode(const Node& node, std::string& out) const {

@@ -21,7 +21,7 @@ bool IsAlias(const GraphView& view, NodeId id) {
   if (node.device != view.node(view.inputs(id)[0].node).device) return false;
   const AttrMap& attrs = node.def->attr();
   return attrs.size() <= 1 ||
-         (!attrs.contains("_gradient_op_type") && !attrs.contains("_kernel") &&
+         (!attrs.contains(kGradientAttr) && !attrs.contains("_kernel") &&
           CloserLook(node) == Reason::kNone);
 }
 

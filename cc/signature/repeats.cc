@@ -9,7 +9,6 @@
 namespace tf_plugin {
 namespace {
 
-constexpr size_t kMostBlocks = 32;
 constexpr int kLeastOperations = 2;
 constexpr int kLeastSaving = 2;
 
@@ -24,19 +23,19 @@ struct Candidate {
 
 class Search {
  public:
-  Search(const GraphView& view, const LabelWriter& writer)
-      : graph_(view, writer),
+  explicit Search(const BlockGraph& graph)
+      : graph_(graph),
         grower_(graph_),
-        budget_(20'000'000 + int64_t{2000} * view.size()) {
+        budget_(20'000'000 + int64_t{2000} * graph.size()) {
     for (std::vector<NodeId>& seeds : graph_.Seeds())
       candidates_.push_back({std::move(seeds)});
   }
 
-  absl::StatusOr<Repeats> Run() {
+  absl::StatusOr<Repeats> Run(size_t most_blocks) {
     Repeats repeats;
     GrowCandidates();
     while (Candidate* best = Best()) {
-      if (repeats.blocks.size() == kMostBlocks ||
+      if (repeats.blocks.size() == most_blocks ||
           grower_.steps() > 2 * budget_) {
         repeats.complete = false;
         break;
@@ -147,7 +146,7 @@ class Search {
     return equal;
   }
 
-  const BlockGraph graph_;
+  const BlockGraph& graph_;
   BlockGrower grower_;
   const int64_t budget_;
   std::vector<Candidate> candidates_;
@@ -155,9 +154,19 @@ class Search {
 
 }  // namespace
 
+absl::StatusOr<Repeats> FindRepeatedBlocks(const BlockGraph& graph,
+                                           size_t most_blocks) {
+  return Search(graph).Run(most_blocks);
+}
+
 absl::StatusOr<Repeats> FindRepeatedBlocks(const GraphView& view,
                                            const LabelWriter& writer) {
-  return Search(view, writer).Run();
+  constexpr size_t kMostBlocks = 32;
+  const BlockGraph graph(view, [&](NodeId id, std::string& label) {
+    writer.AppendNode(view.node(id), label);
+    return true;
+  });
+  return FindRepeatedBlocks(graph, kMostBlocks);
 }
 
 }  // namespace tf_plugin

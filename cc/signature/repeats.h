@@ -13,6 +13,10 @@ struct Repeats {
   bool complete = true;
 };
 
+absl::StatusOr<Repeats> FindRepeatedBlocks(const BlockGraph& graph,
+                                           size_t most_blocks);
+
+// The few largest, with any node allowed in a block.
 absl::StatusOr<Repeats> FindRepeatedBlocks(const GraphView& view,
                                            const LabelWriter& writer);
 

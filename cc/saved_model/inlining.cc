@@ -1,0 +1,169 @@
+#include "cc/saved_model/inlining.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "cc/graph/function_utils.h"
+#include "cc/saved_model/calls.h"
+
+namespace tf_plugin {
+namespace {
+
+bool IsControl(std::string_view input) { return absl::StartsWith(input, "^"); }
+
+std::string_view ProducerOf(std::string_view input) {
+  absl::ConsumePrefix(&input, "^");
+  return input.substr(0, input.find(':'));
+}
+
+void AddControlInput(std::string_view producer, NodeDef& node) {
+  std::string input = absl::StrCat("^", producer);
+  if (std::find(node.input().begin(), node.input().end(), input) ==
+      node.input().end()) {
+    node.add_input(std::move(input));
+  }
+}
+
+class Inliner {
+ public:
+  explicit Inliner(const FunctionDef& host) : names_(host) {
+    result_.function = host;
+    result_.call_of_node.assign(host.node_def_size(), Inlined::kHost);
+    for (const NodeDef& node : host.node_def())
+      first_names_.push_back(node.name());
+  }
+
+  absl::StatusOr<Inlined> Run(ChooseCallee choose) && {
+    // New nodes come last, so this reaches nested calls.
+    for (int index = 0; index < result_.function.node_def_size(); ++index) {
+      const NodeDef& node = result_.function.node_def(index);
+      if (!node.attr().contains("f")) continue;
+      const int parent = result_.call_of_node[index];
+      std::string path = absl::StrCat(
+          parent == Inlined::kHost ? "" : result_.calls[parent].path, ":",
+          first_names_[index]);
+      const FunctionDef* callee = choose(node, path);
+      if (callee == nullptr) continue;
+      result_.calls.push_back({std::move(path), parent});
+      TFP_RETURN_IF_ERROR(
+          Replace(*result_.function.mutable_node_def(index), *callee));
+    }
+    function_utils::ReplaceReferences(outputs_, &result_.function);
+    DropUnusedCalls();
+    return std::move(result_);
+  }
+
+ private:
+  NodeDef& AddNode(std::string_view first_name) {
+    result_.call_of_node.push_back(static_cast<int>(result_.calls.size()) - 1);
+    first_names_.emplace_back(first_name);
+    return *result_.function.add_node_def();
+  }
+
+  absl::Status Replace(NodeDef& call, const FunctionDef& callee) {
+    const OpDef& signature = callee.signature();
+    const auto controls =
+        std::find_if(call.input().begin(), call.input().end(), IsControl);
+    if (controls - call.input().begin() != signature.input_arg_size()) {
+      return Invalid("node '", call.name(),
+                     "' has the wrong number of inputs for '", signature.name(),
+                     "'");
+    }
+    absl::flat_hash_map<std::string_view, std::string> renamed;
+    for (int i = 0; i < signature.input_arg_size(); ++i)
+      renamed[signature.input_arg(i).name()] = call.input(i);
+    for (const NodeDef& node : callee.node_def())
+      renamed[node.name()] = names_.Claim(node.name());
+
+    // The callee has a view, so every name in it exists.
+    const auto add_input = [&](std::string_view input, NodeDef& node) {
+      const std::string_view producer = ProducerOf(input);
+      if (IsControl(input))
+        return AddControlInput(ProducerOf(renamed[producer]), node);
+      node.add_input(
+          absl::StrCat(renamed[producer], input.substr(producer.size())));
+    };
+    const auto wait_as_call_does = [&](NodeDef& node) {
+      std::for_each(controls, call.input().end(),
+                    [&](const std::string& input) {
+                      AddControlInput(ProducerOf(input), node);
+                    });
+    };
+    const auto is_from_node = [](std::string_view input) {
+      return absl::StrContains(input, ':');
+    };
+    for (const NodeDef& original : callee.node_def()) {
+      NodeDef& node = AddNode(original.name()) = original;
+      node.set_name(renamed[original.name()]);
+      node.clear_input();
+      for (const std::string& input : original.input()) add_input(input, node);
+      if (std::none_of(original.input().begin(), original.input().end(),
+                       is_from_node))
+        wait_as_call_does(node);
+    }
+
+    NodeDef done;
+    done.set_name(call.name());
+    done.set_op("NoOp");
+    for (int slot = 0; slot < signature.output_arg_size(); ++slot) {
+      const std::string& source =
+          callee.ret().at(signature.output_arg(slot).name());
+      NodeDef& output = AddNode("");
+      output.set_name(names_.Claim(call.name()));
+      output.set_op("Identity");
+      (*output.mutable_attr())["T"].set_type(signature.output_arg(slot).type());
+      RecordShape(RecordedShape(call, slot), output);
+      add_input(source, output);
+      if (!is_from_node(source)) wait_as_call_does(output);
+      outputs_[OutputOfCall(call.name(), slot)] =
+          OutputOfCall(output.name(), 0);
+      if (callee.control_ret().empty()) AddControlInput(output.name(), done);
+    }
+    std::vector<std::string_view> awaited;
+    for (const auto& entry : callee.control_ret())
+      awaited.push_back(ProducerOf(renamed[entry.second]));
+    std::sort(awaited.begin(), awaited.end());
+    awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
+    for (const std::string_view name : awaited)
+      done.add_input(absl::StrCat("^", name));
+    wait_as_call_does(done);
+    replaced_.insert(done.name());
+    call = std::move(done);
+    return absl::OkStatus();
+  }
+
+  // A call stays as a NoOp only where something waits for it.
+  void DropUnusedCalls() {
+    auto& nodes = *result_.function.mutable_node_def();
+    for (const auto& entry : result_.function.control_ret())
+      replaced_.erase(entry.second);
+    for (const NodeDef& node : nodes) {
+      for (const std::string& input : node.input()) {
+        if (IsControl(input)) replaced_.erase(ProducerOf(input));
+      }
+    }
+    int kept = 0;
+    for (int index = 0; index < nodes.size(); ++index) {
+      if (replaced_.contains(nodes.Get(index).name())) continue;
+      result_.call_of_node[kept] = result_.call_of_node[index];
+      nodes.SwapElements(kept++, index);
+    }
+    nodes.DeleteSubrange(kept, nodes.size() - kept);
+    result_.call_of_node.resize(kept);
+  }
+
+  Inlined result_;
+  function_utils::UniqueNames names_;
+  std::vector<std::string> first_names_;  // Each node's, in its own function.
+  absl::flat_hash_map<std::string, std::string> outputs_;
+  absl::flat_hash_set<std::string> replaced_;
+};
+
+}  // namespace
+
+absl::StatusOr<Inlined> Inline(const FunctionDef& host, ChooseCallee choose) {
+  return Inliner(host).Run(choose);
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,208 @@
+#include "cc/saved_model/outline_graph.h"
+
+#include <algorithm>
+
+#include "cc/graph/function_source.h"
+#include "cc/saved_model/calls.h"
+#include "cc/signature/bytes.h"
+
+namespace tf_plugin {
+namespace {
+
+using tensorflow::TensorShapeProto;
+
+// Empty if they are not known.
+DataTypes TypesOf(const Node& node) {
+  if (node.op->def == nullptr) return {};
+  return OutputTypes(*node.def, *node.op->def).value_or(DataTypes());
+}
+
+const TensorShapeProto* ShapeOfArgument(const FunctionDef& function,
+                                        int index) {
+  const auto attrs = function.arg_attr().find(index);
+  const AttrValue* own = attrs == function.arg_attr().end()
+                             ? nullptr
+                             : FindAttr(attrs->second.attr(), kShapesAttr);
+  if (own != nullptr && own->list().shape_size() == 1)
+    return &own->list().shape(0);
+  const AttrValue* all = FindAttr(function.attr(), "_input_shapes");
+  return all != nullptr && index < all->list().shape_size()
+             ? &all->list().shape(index)
+             : nullptr;
+}
+
+// Decides which nodes of one body may move.
+class Mobility {
+ public:
+  Mobility(const FunctionDef& function, const GraphView& view, const Job& job,
+           const StoredLibrary& functions)
+      : function_(function),
+        view_(view),
+        job_(job),
+        functions_(functions),
+        tied_(view.size()),
+        has_gradient_(view.size()) {
+    for (NodeId id = 0; id < view.size(); ++id) {
+      types_.push_back(TypesOf(view.node(id)));
+      for (const Port input : view.control_inputs(id))
+        tied_[id] = tied_[input.node] = true;
+    }
+    for (const Colocation& colocation : view.colocations()) {
+      if (colocation.target != kNoNode) tied_[colocation.target] = true;
+    }
+    for (const NodeId id : view.order()) {
+      const auto inputs = view.data_inputs(id);
+      has_gradient_[id] =
+          view.node(id).role() == Role::kArgument ||
+          std::any_of(inputs.begin(), inputs.end(), [&](Port input) {
+            return has_gradient_[input.node] && IsDifferentiable(TypeAt(input));
+          });
+    }
+  }
+
+  bool MayMove(NodeId id) const {
+    const Node& node = view_.node(id);
+    if (tied_[id] || node.pin != Pin::kNone || !node.device.empty() ||
+        types_[id].empty() || !IsOrdinary(*node.def) ||
+        ConstantStore::TicketOf(*node.def) != ConstantStore::kNoTicket ||
+        job_.options.Excludes(node.def->name())) {
+      return false;
+    }
+    if (node.role() != Role::kPlain && node.role() != Role::kIdentity &&
+        functions_.OrdinaryCallee(*node.def) == kNoFunction) {
+      return false;
+    }
+    const Verdict verdict = functions_.effects().Of(*node.def, *node.op);
+    if (verdict.effect != Effect::kPure ||
+        verdict.never_merged != Reason::kNone || node.op->def->is_stateful())
+      return false;
+    bool takes_float = false;
+    bool gives_float = false;
+    for (const Port input : view_.data_inputs(id)) {
+      if (!MayCross(input)) return false;
+      takes_float |= IsDifferentiable(TypeAt(input));
+    }
+    for (int slot = 0; slot < static_cast<int>(types_[id].size()); ++slot) {
+      if (!MayCross({id, slot})) return false;
+      gives_float |= IsDifferentiable(types_[id][slot]);
+    }
+    // A call is differentiated with respect to all its inputs. That would reach
+    // ops that no gradient reaches now, and some ops have none.
+    return !job_.may_be_differentiated || has_gradient_[id] || !takes_float ||
+           !gives_float;
+  }
+
+ private:
+  DataType TypeAt(Port port) const {
+    const DataTypes& types = types_[port.node];
+    return port.slot < static_cast<int>(types.size()) ? types[port.slot]
+                                                      : tensorflow::DT_INVALID;
+  }
+
+  // Python infers no shape through a call, so it must be on record.
+  bool MayCross(Port port) const {
+    const Node& producer = view_.node(port.node);
+    const TensorShapeProto* shape =
+        producer.role() == Role::kArgument
+            ? ShapeOfArgument(function_, port.node)
+            : RecordedShape(*producer.def, port.slot);
+    return shape != nullptr && IsShareable(TypeAt(port));
+  }
+
+  const FunctionDef& function_;
+  const GraphView& view_;
+  const Job& job_;
+  const StoredLibrary& functions_;
+  std::vector<DataTypes> types_;
+  std::vector<bool> tied_;  // By a control edge or by colocation.
+  std::vector<bool> has_gradient_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<OutlineGraph>> OutlineGraph::Of(
+    const Job& job, StoredLibrary& functions) {
+  std::unique_ptr<OutlineGraph> graph(new OutlineGraph);
+  ViewBuilder builder(0);
+  for (FunctionId id = 0; id < functions.library().size(); ++id) {
+    if (functions.MayGainCalls(id))
+      TFP_RETURN_IF_ERROR(graph->AddHost(id, job, functions, builder));
+  }
+  TFP_ASSIGN_OR_RETURN(graph->view_, std::move(builder).Finish());
+  TensorPool pool;
+  const LabelWriter writer({true, nullptr, &pool});
+  graph->blocks_.emplace(graph->view_, [&](NodeId id, std::string& label) {
+    return graph->AppendLabel(id, writer, label);
+  });
+  return graph;
+}
+
+absl::Status OutlineGraph::AddHost(FunctionId host, const Job& job,
+                                   StoredLibrary& functions,
+                                   ViewBuilder& builder) {
+  const FunctionDef& function = functions.library().function(host);
+  TFP_ASSIGN_OR_RETURN(GraphView body,
+                       ViewOfFunction(function, functions.library()));
+  const Mobility mobility(function, body, job, functions);
+  std::vector<bool> may_move(body.size());
+  int movable = 0;
+  for (NodeId id = 0; id < body.size(); ++id) {
+    if (IsControlFlow(body.node(id).role())) return absl::OkStatus();
+    may_move[id] = mobility.MayMove(id);
+    movable += may_move[id] ? 1 : 0;
+  }
+  if (movable < 2) return absl::OkStatus();
+
+  const auto is_constant = [&](NodeId id) {
+    return body.node(id).def->op() == "Const";
+  };
+  const auto add = [&](NodeId id, Place place) {
+    builder.AddUnlistedNode(*body.node(id).def, *body.node(id).op);
+    places_.push_back(place);
+    return static_cast<NodeId>(places_.size()) - 1;
+  };
+  const auto first = static_cast<NodeId>(places_.size());
+  for (NodeId id = 0; id < body.size(); ++id) {
+    const bool is_argument = body.node(id).role() == Role::kArgument;
+    add(id, {host, may_move[id] && !is_constant(id), false,
+             is_argument ? ShapeOfArgument(function, id) : nullptr});
+  }
+  for (NodeId id = 0; id < body.size(); ++id) {
+    for (const Port input : body.inputs(id)) {
+      const bool is_private =
+          may_move[id] && may_move[input.node] && is_constant(input.node);
+      const NodeId producer =
+          is_private ? add(input.node, {host, true, true}) : first + input.node;
+      TFP_RETURN_IF_ERROR(builder.AddInput(first + id, {producer, input.slot}));
+    }
+  }
+  hosts_.push_back(std::move(body));
+  return absl::OkStatus();
+}
+
+OutlineGraph::Tensor OutlineGraph::TensorAt(Port port) const {
+  const Node& node = view_.node(port.node);
+  return {TypesOf(node)[port.slot], node.role() == Role::kArgument
+                                        ? places_[port.node].argument_shape
+                                        : RecordedShape(*node.def, port.slot)};
+}
+
+bool OutlineGraph::AppendLabel(NodeId id, const LabelWriter& writer,
+                               std::string& label) const {
+  if (!places_[id].may_move) return false;
+  writer.AppendNode(view_.node(id), label);
+  // Any input may become an argument, of one type and shape for all copies.
+  for (const Port input : view_.data_inputs(id)) {
+    const Tensor tensor = TensorAt(input);
+    AppendNumber(tensor.type, label);
+    AppendText(tensor.shape->SerializeAsString(), label);
+    // Gradients read axes and sizes from constants, so those must come along.
+    const bool is_fixed =
+        IsPrivateConstant(input.node) && !IsDifferentiable(tensor.type);
+    AppendNumber(is_fixed, label);
+    if (is_fixed) writer.AppendNode(view_.node(input.node), label);
+  }
+  return true;
+}
+
+}  // namespace tf_plugin

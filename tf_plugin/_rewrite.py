@@ -1,0 +1,155 @@
+"""Rewrites a SavedModel or a frozen GraphDef on disk."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tf_plugin import _options
+from tf_plugin._checkpoint import check_companions
+from tf_plugin._loader import native
+from tf_plugin._model_files import (
+    MODEL_FILES,
+    as_one_line,
+    find_model_file,
+    folder_of,
+    is_saved_model,
+    is_text,
+    open_model,
+)
+from tf_plugin._optimize import as_names
+from tf_plugin._publish import check_destination, list_files, staged
+from tf_plugin._rewrite_result import ModelSize, OptimizedModel
+from tf_plugin._terminal import printable
+from tf_plugin._verification.findings import Verification
+from tf_plugin._verification.inputs import Inputs
+from tf_plugin._verification.verify import Plan, verify_models
+
+_FINGERPRINT = "fingerprint.pb"
+# It describes objects and functions by number and name.
+_KERAS_METADATA = "keras_metadata.pb"
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Any  # in native form
+    outputs: list[str]
+    feeds: list[str]
+    signatures_only: bool
+    force: bool
+    verification: Plan | None
+    progress: Callable[[str], None]
+
+
+def optimize_saved_model(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    *,
+    outputs: str | Iterable[str] = (),
+    feeds: str | Iterable[str] = (),
+    signatures_only: bool = False,
+    force: bool = False,
+    verify: bool = False,
+    **options: object,
+) -> OptimizedModel:
+    """Writes a smaller copy of a SavedModel or a frozen GraphDef, which needs no plugin.
+
+    `outputs` and `feeds` name the tensors that will be fetched or fed, besides placeholders and
+    those of signatures; a GraphDef needs `outputs`. With `verify`, both models are run and
+    compared first. Any problem is a ValueError, and leaves `destination` as it was.
+    """
+    kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
+    plan = Plan(Inputs(None), kept, signatures_only) if verify else None
+    resolved = native().Options(_options.to_bytes(options), "")
+    request = Request(resolved, kept, fed, signatures_only, force, plan, lambda _: None)
+    return rewrite(os.fsdecode(source), os.fsdecode(destination), request)
+
+
+def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
+    import tensorflow as tf
+
+    file = find_model_file(source)
+    folder = folder_of(file) if is_saved_model(file) else None
+    names = [] if folder is None else list_files(folder)
+    sources = [file] if folder is None else [folder, *(os.path.join(folder, n) for n in names)]
+    check_destination(destination, sources, request.force)
+
+    request.progress(f"Reading {file}")
+    model = open_model(file)
+    if folder is not None:
+        check_companions(model, folder)
+    elif not request.outputs:
+        raise ValueError(
+            f"{file} is a GraphDef, which does not say what is fetched: name that with --outputs"
+        )
+    before = model.size() | {"bytes": tf.io.gfile.stat(file).length}
+    changes = model.rewrite(
+        request.options, request.outputs, request.feeds, request.signatures_only, request.progress
+    )
+    after = model.size()
+
+    with staged(destination) as new:
+        request.progress(f"Writing {destination}")
+        graph = new if folder is None else os.path.join(new, MODEL_FILES[0])
+        _write_graph(model, graph)
+        del model  # The fingerprint and the check each read the graph again.
+        after["bytes"] = tf.io.gfile.stat(graph).length
+        if folder is not None:
+            _copy_companions(folder, names, new, request)
+        verification = _verified(file, new, request)
+    if request.options.log and after != before:
+        print(
+            printable(f"tf_plugin: {file}: {before['nodes']} -> {after['nodes']} nodes"),
+            file=sys.stderr,
+        )
+    return OptimizedModel(
+        source,
+        destination,
+        ModelSize(**before),
+        ModelSize(**after),
+        **changes,
+        verification=verification,
+    )
+
+
+def _write_graph(model: Any, path: str) -> None:
+    import tensorflow as tf
+
+    tf.io.gfile.makedirs(os.path.dirname(path))
+    with tf.io.gfile.GFile(path, "wb") as file:
+        if is_text(path):
+            from google.protobuf import text_format
+
+            model.write(binary := io.BytesIO())
+            file.write(
+                text_format.MessageToBytes(tf.compat.v1.GraphDef.FromString(binary.getvalue()))
+            )
+        else:
+            model.write(file)
+
+
+def _copy_companions(folder: str, names: list[str], new: str, request: Request) -> None:
+    import tensorflow as tf
+    from tensorflow.python.saved_model.pywrap_saved_model import fingerprinting
+
+    outdated = {*MODEL_FILES, _FINGERPRINT, *([_KERAS_METADATA] if request.signatures_only else [])}
+    for name in names:
+        if name.endswith("/"):
+            tf.io.gfile.makedirs(os.path.join(new, name))
+        elif name not in outdated:
+            request.progress(f"Copying {name}")
+            with as_one_line("copy", os.path.join(folder, name)):
+                tf.io.gfile.copy(os.path.join(folder, name), os.path.join(new, name))
+    with tf.io.gfile.GFile(os.path.join(new, _FINGERPRINT), "wb") as file:
+        file.write(fingerprinting.CreateFingerprintDef(new))
+
+
+def _verified(before: str, after: str, request: Request) -> Verification | None:
+    if request.verification is None:
+        return None
+    verification = verify_models(before, after, request.verification, request.progress)
+    if (problem := verification.problem()) is not None:
+        raise ValueError(f"nothing was written: {problem}")
+    return verification

@@ -1,0 +1,1 @@
+"""Runs two models side by side, and compares what they compute."""
