@@ -23,8 +23,10 @@ def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
     return collections.Counter(node.op for graph in graphs for node in graph.node)
 
 
-def count_heavy_ops(graphs: Iterable[Any]) -> int:
+def is_heavy(op: str) -> bool:
     """Matrix products and factorizations, convolutions, loops, lookups and calls that stay."""
-    return sum(
-        count for op, count in count_ops(graphs).items() if any(part in op for part in _HEAVY_PARTS)
-    )
+    return any(part in op for part in _HEAVY_PARTS)
+
+
+def count_heavy_ops(graphs: Iterable[Any]) -> int:
+    return sum(count for op, count in count_ops(graphs).items() if is_heavy(op))

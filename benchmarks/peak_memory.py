@@ -12,6 +12,7 @@ import tensorflow as tf
 
 import tf_plugin
 from benchmarks import workloads
+from benchmarks.memory import peak_megabytes
 from benchmarks.models import normal
 
 
@@ -42,12 +43,6 @@ PROGRAMS: dict[str, Callable[[], workloads.Program]] = {
 }
 
 
-def megabytes(field: str) -> float:
-    match = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert match is not None
-    return int(match[1]) / 1024
-
-
 def peak(name: str, plugin: bool) -> float:
     tf.config.threading.set_inter_op_parallelism_threads(1)
     tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -55,10 +50,7 @@ def peak(name: str, plugin: bool) -> float:
         tf_plugin.enable()
     program = PROGRAMS[name]()
     function = tf.function(program.as_written, autograph=False).get_concrete_function(*program.args)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = megabytes("VmRSS")
-    function(*program.args)
-    return megabytes("VmHWM") - before
+    return peak_megabytes(lambda: function(*program.args))
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from typing import Any
 import tensorflow as tf
 
 import tf_plugin
-from benchmarks import workloads
+from benchmarks import chart, workloads
 from benchmarks.executed import count_heavy_ops
 from tf_plugin._loader import native
 from tf_plugin.testing import assert_results_equal, optimized_graph
@@ -124,12 +124,10 @@ def main() -> None:
         with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each export.
             program = workload(importlib.import_module(keras) if keras else None)
         name = f"`{workload.__name__}`" + (f", {keras}" if keras else "")
-        print(
-            "|",
-            " | ".join([name, *measure(program, arguments.rounds, arguments.first_calls)]),
-            "|",
-            flush=True,
-        )
+        row = measure(program, arguments.rounds, arguments.first_calls)
+        print("|", " | ".join([name, *row]), "|", flush=True)
+        if name in chart.SPEED_UPS and arguments.threads == 1:
+            chart.note(name, {"Plugin": float(row[1]), "XLA": float(row[3])})
 
 
 if __name__ == "__main__":

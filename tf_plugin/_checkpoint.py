@@ -29,6 +29,8 @@ def _check_variables(folder: str) -> None:
     files = _checkpoint_files(folder)
     for path in files:
         refuse_lfs_pointer(path)
+    if not tf.io.gfile.glob(files[0]):  # TensorFlow's reader takes brackets for a pattern.
+        return
     damaged = ValueError(f"the variables in {folder} are truncated or damaged: {_AGAIN}")
     try:
         reader = tf.compat.v1.train.NewCheckpointReader(os.path.join(folder, "variables"))

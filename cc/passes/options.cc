@@ -26,7 +26,8 @@ absl::Status SetPasses(const AttrValue& value, Options& options) {
       {"merge_functions", &options.merge_functions},
       {"merge_values", &options.merge_values},
       {"share_constants", &options.share_constants},
-      {"outline", &options.outline}};
+      {"outline", &options.outline},
+      {"trim", &options.trim}};
   for (const auto& each : switches) *each.second = false;
   for (const std::string& pass : value.list().s()) {
     if (!switches.contains(pass))
@@ -38,8 +39,8 @@ absl::Status SetPasses(const AttrValue& value, Options& options) {
 
 constexpr std::array kDefinitions = {
     Definition{"passes", Type::kStrings,
-               "which of merge_functions, merge_values, share_constants and "
-               "outline to run; all by default",
+               "which of merge_functions, merge_values, share_constants, "
+               "outline and trim to run; all by default",
                &SetPasses},
     Definition{"exclude", Type::kStrings,
                "shell patterns for the names of nodes to leave alone",

@@ -10,8 +10,9 @@ inline constexpr const char* kOptionsVariable = "TF_PLUGIN_OPTIONS";
 struct Options {
   bool merge_functions = true;
   bool merge_values = true;
-  bool share_constants = true;  // These two rewrite files only.
+  bool share_constants = true;  // These three rewrite files only.
   bool outline = true;
+  bool trim = true;
   std::vector<std::string> exclude;
   bool log = false;
 

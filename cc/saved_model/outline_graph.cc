@@ -14,7 +14,8 @@ using tensorflow::TensorShapeProto;
 // Empty if they are not known.
 DataTypes TypesOf(const Node& node) {
   if (node.op->def == nullptr) return {};
-  return OutputTypes(*node.def, *node.op->def).value_or(DataTypes());
+  const absl::StatusOr<DataTypes> types = OutputTypes(*node.def, *node.op->def);
+  return types.ok() ? *types : DataTypes();
 }
 
 const TensorShapeProto* ShapeOfArgument(const FunctionDef& function,

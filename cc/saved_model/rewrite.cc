@@ -12,6 +12,7 @@
 #include "cc/saved_model/serving_only.h"
 #include "cc/saved_model/share_constants.h"
 #include "cc/saved_model/share_functions.h"
+#include "cc/saved_model/trim.h"
 
 namespace tf_plugin {
 namespace {
@@ -133,6 +134,8 @@ class Rewriter {
       TFP_RETURN_IF_ERROR(MergeValuesAndFunctions(job_, inlines));
       if (job_.options.merge_functions)
         TFP_RETURN_IF_ERROR(DropUnreachableFunctions(job_.model));
+      if (job_.options.trim && job_.model.has_object_graph_def())
+        TFP_RETURN_IF_ERROR(Trim(job_));
       if (job_.options.share_constants && adds_functions)
         TFP_RETURN_IF_ERROR(ShareConstants(job_));
       if (job_.options.outline && adds_functions) {

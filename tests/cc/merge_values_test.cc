@@ -66,7 +66,7 @@ TEST(MergeValuesTest, NearTwinsStayApart) {
        "Const() dtype=string value=[a,bc]"},
       {"Square(x) device=/CPU:0", "Square(x) device=/CPU:1"},
       {"Square(x)", "Square(x) _private=true"},
-      {"Square(x) _gradient_op_type=A", "Square(x) _gradient_op_type=B"},
+      {"Square(x)", "Square(x) _gradient_op_type=A"},
       {"Square(x)", "Square(x, ^y)"},
       {"Square(x)", "Square(x, ^unique)"},
       {"Square(x)", "Square(x) _class=[loc:@y]"},
@@ -100,6 +100,23 @@ TEST(MergeValuesTest, GradientNamesDoNotMatterAtRunTime) {
                         request)
                   .Merges(),
               ElementsAre("b>a"));
+}
+
+TEST(MergeValuesTest, ACustomGradientKeepsStoredTwinsApart) {
+  const Optimized result(R"(
+    function clipped(x: float) -> (y: float)
+      y = Square(x) _gradient_op_type=Clip
+      return y:y:0
+    x = Placeholder()
+    a = Square(x) _gradient_op_type=Clip
+    b = Square(x) _gradient_op_type=Clip
+    c = PartitionedCall(x) f=clipped
+    d = PartitionedCall(x) f=clipped
+    e = Square(x)
+    twin = Square(x)
+  )", Fetch({"a", "b", "c", "d", "e", "twin"}));
+  EXPECT_THAT(result.Merges(), ElementsAre("twin>e"));
+  EXPECT_THAT(result.Refusals(), ElementsAre("b:custom_gradient", "d:custom_gradient"));
 }
 
 TEST(MergeValuesTest, LargeConstantsAreComparedToTheLastBitInAnyEncoding) {

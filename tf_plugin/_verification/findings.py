@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tf_plugin._terminal import printable, table
 
+_STATUSES = ("passed", "failed", "unchecked")
 _MOST_NAMES = 3
 
 
@@ -44,7 +45,7 @@ class Verification:
         return f"nothing could be checked ({cause})"
 
     def to_dict(self) -> dict[str, Any]:
-        counts = {status: len(self.having(status)) for status in ("passed", "failed", "unchecked")}
+        counts = {status: len(self.having(status)) for status in _STATUSES}
         return counts | {"largest_difference": self.largest_difference} | dataclasses.asdict(self)
 
     def __str__(self) -> str:
@@ -52,10 +53,10 @@ class Verification:
         for check in self.having("failed") + self.having("unchecked"):
             subjects[check.status, check.reason].append(check.subject)
         rows = [[status, _some(names), reason] for (status, reason), names in subjects.items()]
+        counts = ", ".join(f"{len(self.having(status))} {status}" for status in _STATUSES)
         summary = (
-            f"{len(self.having('passed'))} checks passed, {len(self.having('failed'))} failed, and "
-            f"{len(self.having('unchecked'))} could not be made. The largest difference is "
-            f"{self.largest_difference:.3g}, with a relative tolerance of {self.tolerance:g}."
+            f"Checks: {counts}. The largest difference is {self.largest_difference:.3g}; "
+            f"the relative tolerance is {self.tolerance:g}."
         )
         return printable(
             "\n".join([*([table(["", "What", "Why"], rows, ()), ""] if rows else []), summary])

@@ -81,13 +81,13 @@ def interface_of(function: Any) -> object:
     return (
         repr(function.structured_input_signature),
         repr(outputs),
-        [each.shape for each in function.outputs],
+        [each.shape for each in _outputs_of(function)],
     )
 
 
 def is_differentiable(function: Any) -> bool:
     floats = [each for each in function.inputs if each.dtype.is_floating]
-    return any(each.dtype.is_floating for each in function.outputs) and bool(
+    return any(each.dtype.is_floating for each in _outputs_of(function)) and bool(
         floats or function.trainable_variables
     )
 
@@ -111,19 +111,18 @@ def gradients(function: Any, inputs: list[Any]) -> Results:
     sources |= {
         f"variable {i} ({each.name})": each for i, each in enumerate(function.trainable_variables)
     }
+    floats = [i for i, each in enumerate(_outputs_of(function)) if each.dtype.is_floating]
+    targets = {f"output {i}": [i] for i in floats[:_MOST_SEPARATE_OUTPUTS]}
+    if len(floats) > _MOST_SEPARATE_OUTPUTS:
+        targets["all outputs"] = floats
     results = {}
-    with _variables_put_back(function):
-        with tf.GradientTape(persistent=True) as tape:
-            tape.watch(list(sources.values()))
-            outputs = {
-                f"output {i}": y
-                for i, y in enumerate(_call(function, inputs))
-                if y.dtype.is_floating
-            }
-        targets = {name: [y] for name, y in list(outputs.items())[:_MOST_SEPARATE_OUTPUTS]}
-        if len(outputs) > _MOST_SEPARATE_OUTPUTS:
-            targets["all outputs"] = list(outputs.values())
-        for target, ys in targets.items():
+    for target, positions in targets.items():
+        with _variables_put_back(function):
+            # A persistent tape would make TensorFlow build gradients of every order.
+            with tf.GradientTape() as tape:
+                tape.watch(list(sources.values()))
+                outputs = _call(function, inputs)
+            ys = [outputs[i] for i in positions]
             # Ones would hide a fault under a softmax or a normalization.
             weights = [
                 tf.cast(tf.random.stateless_normal(y.shape, [1, i]), y.dtype)
@@ -132,6 +131,14 @@ def gradients(function: Any, inputs: list[Any]) -> Results:
             for source, gradient in tape.gradient(ys, sources, weights).items():
                 results[f"the gradient of {target} for {source}"] = gradient
     return _as_arrays(results)
+
+
+def _outputs_of(function: Any) -> list[Any]:
+    """Taking a gradient appends others."""
+    import tensorflow as tf
+
+    declared = tf.nest.flatten(function.structured_outputs, expand_composites=True)
+    return list(function.outputs[: sum(each is not None for each in declared)])
 
 
 def _call(function: Any, inputs: list[Any]) -> list[Any]:

@@ -14,7 +14,8 @@ class CannotInventError(Exception):
 
 
 class _Style(NamedTuple):
-    size: int  # of a dimension that the model leaves open
+    rank: int  # where the model leaves it open
+    size: int  # of a dimension, likewise
     integers: range
     signed: bool
     words: tuple[bytes, ...]
@@ -23,11 +24,11 @@ class _Style(NamedTuple):
 # From the most telling to the most likely to be accepted. An empty string is a valid tf.Example.
 _WORDS = (b"a", b"b", b"1", b"the", b"Hello world")
 _STYLES = (
-    _Style(3, range(10), True, _WORDS),
-    _Style(2, range(2), False, (b"0", b"1")),
-    _Style(32, range(2), False, _WORDS),
-    _Style(1, range(1, 2), False, (b"",)),
-    _Style(1, range(1), False, (b"",)),
+    _Style(2, 3, range(10), True, _WORDS),
+    _Style(1, 2, range(2), False, (b"0", b"1")),
+    _Style(2, 32, range(2), False, _WORDS),
+    _Style(1, 1, range(1, 2), False, (b"",)),
+    _Style(0, 1, range(1), False, (b"",)),
 )
 
 
@@ -111,12 +112,9 @@ def _invent(spec: Any, style: _Style, seed: str) -> Any:
 
     if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
         raise CannotInventError(f"no {type(spec).__name__} can be invented as an input")
-    if spec.shape.rank is None:
-        raise CannotInventError(
-            "an input's rank is not known, so none can be invented; use --inputs"
-        )
     random = np.random.default_rng(zlib.crc32(seed.encode()))
-    shape = [style.size if size is None else size for size in spec.shape]
+    sizes = [None] * style.rank if spec.shape.rank is None else spec.shape
+    shape = [style.size if size is None else size for size in sizes]
     dtype = spec.dtype
     if dtype == tf.string:
         array = np.array(style.words, object)[random.integers(len(style.words), size=shape)]

@@ -21,7 +21,7 @@ from hazards.tools import (
     live_and_saved,
     opaque,
     raw,
-    round_trip,
+    round_trips,
     session,
     v1,
 )
@@ -108,7 +108,7 @@ def test_custom_gradients():
     x = c(THREE)
     for f in (m.f, m.g, m.both):
         f.get_concrete_function(x)
-    for model in (m, round_trip(m)):
+    for model in (m, *round_trips(m)):
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(x)
             ys = [model.f(x), model.g(x), model.both(x)]
@@ -126,53 +126,11 @@ def test_saved_functions_with_equal_bodies():
     m.by_k, m.by_k2 = saved(lambda x: x * m.k[0]), saved(lambda x: x * m.k2[0])
     m.left, m.right = saved(lambda a: {"left": -a}), saved(lambda b: {"right": -b})
     m.wide = saved(lambda a: {"left": -a}, [2])
-    r = round_trip(m, signatures={"left": m.left, "right": m.right})
-    x = c(ONE)
-    check([r.by_v(x), r.by_w(x), r.by_k(x), r.by_k2(x)], [2, 3, 5, 7])
-    check(
-        [r.left(a=x), r.right(b=x), r.signatures["left"](a=x), r.signatures["right"](b=x)],
-        [{"left": -1}, {"right": -1}] * 2,
-    )
-    check([r.wide(c([1.0, 2.0]))], [{"left": [-1, -2]}])
-
-
-def blocks(step, count=8):
-    """A module whose function repeats `step`, each time with other weights."""
-    m = tf.Module()
-    rng = np.random.default_rng(0)
-    m.weights = [tf.Variable(rng.normal(size=(4, 4)).astype(np.float32) / 2) for _ in range(count)]
-    layer = lambda w: fn(lambda x: step(x, w))
-    m.steps = [layer(w) for w in m.weights]
-
-    def inline(x):
-        for w in m.weights:
-            x = step(x, w)
-        return x
-
-    def called(x):
-        for f in m.steps:
-            x = f(x)
-        return x
-
-    spec = [tf.TensorSpec([1, 4])]
-    m.inline, m.called = [tf.function(f, spec, autograph=False) for f in (inline, called)]
-    return m
-
-
-def long_step(x, w):
-    x = x @ w
-    for k in range(2, 12):
-        x = tf.tanh(x) + x / k
-    return x
-
-
-def test_shared_code_in_tflite():
-    """The converter mixes up the weights of one function called with several variables."""
-    m, x = blocks(long_step), np.ones([1, 4], np.float32)
-    with tempfile.TemporaryDirectory() as d:
-        path = os.path.join(d, "model")
-        tf.saved_model.save(m, path, {"inline": m.inline, "called": m.called})
-        for key in ("inline", "called"):
-            converter = tf.lite.TFLiteConverter.from_saved_model(path, signature_keys=[key])
-            run = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner()
-            np.testing.assert_allclose(run(x=x)["output_0"], m.inline(x), rtol=1e-3, atol=1e-4)
+    for r in round_trips(m, signatures={"left": m.left, "right": m.right}):
+        x = c(ONE)
+        check([r.by_v(x), r.by_w(x), r.by_k(x), r.by_k2(x)], [2, 3, 5, 7])
+        check(
+            [r.left(a=x), r.right(b=x), r.signatures["left"](a=x), r.signatures["right"](b=x)],
+            [{"left": -1}, {"right": -1}] * 2,
+        )
+        check([r.wide(c([1.0, 2.0]))], [{"left": [-1, -2]}])

@@ -7,6 +7,8 @@ import tempfile
 import numpy as np
 import tensorflow as tf
 
+import tf_plugin
+
 v1 = tf.compat.v1
 raw = tf.raw_ops
 
@@ -41,20 +43,21 @@ def from_bits(b, n=1):
     return np.full(n, b, np.uint32).view(np.float32)
 
 
-def round_trip(module, **save_args):
+def round_trips(module, **save_args):
+    """Two independent copies: as saved, and as rewritten."""
     with tempfile.TemporaryDirectory() as d:
-        path = os.path.join(d, "model")
-        tf.saved_model.save(module, path, **save_args)
-        return tf.saved_model.load(path)
+        saved, rewritten = os.path.join(d, "saved"), os.path.join(d, "rewritten")
+        tf.saved_model.save(module, saved, **save_args)
+        tf_plugin.optimize_saved_model(saved, rewritten)
+        return [tf.saved_model.load(path) for path in (saved, rewritten)]
 
 
 def live_and_saved(f, *args, state=()):
-    """f as a tf.function, and an independent copy loaded from a SavedModel."""
+    """f as a tf.function, and its independent copies from SavedModels."""
     m = tf.Module()
     m.state, m.f = list(state), fn(f)
     m.f.get_concrete_function(*args)
-    loaded = round_trip(m)
-    return [m.f, lambda *a: loaded.f(*a)]
+    return [m.f, *(lambda *a, loaded=loaded: loaded.f(*a) for loaded in round_trips(m))]
 
 
 def expect(f, args, want, state=()):

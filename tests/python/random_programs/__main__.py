@@ -1,4 +1,4 @@
-"""Checks many random programs: python -m random_programs FIRST_SEED END_SEED"""
+"""Checks many random programs: python -m random_programs FIRST_SEED END_SEED [rewritten]"""
 
 import multiprocessing
 import os
@@ -12,11 +12,12 @@ from acceptance import rejections
 BATCH = 500
 
 
-def check_batch(seeds):
+def check_batch(seeds, rewritten):
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1"
     import tensorflow as tf
 
     from random_programs.check import check
+    from random_programs.stored import check_rewritten
 
     tf.get_logger().setLevel("ERROR")
     tf.config.set_logical_device_configuration(
@@ -27,7 +28,7 @@ def check_batch(seeds):
         with tempfile.TemporaryFile("w+") as log:
             os.dup2(log.fileno(), 2)
             try:
-                merges += check(seed)
+                merges += (check_rewritten if rewritten else check)(seed)
                 log.seek(0)
                 assert not (lines := rejections(log.read())), lines
             except Exception:
@@ -38,11 +39,11 @@ def check_batch(seeds):
 
 
 if __name__ == "__main__":
-    seeds = range(*map(int, sys.argv[1:]))
+    seeds = range(*map(int, sys.argv[1:3]))
     failed_batches = 0
     for start in range(0, len(seeds), BATCH):
         batch = seeds[start : start + BATCH]
-        process = multiprocessing.Process(target=check_batch, args=[batch])
+        process = multiprocessing.Process(target=check_batch, args=[batch, sys.argv[3:] == ["rewritten"]])
         process.start()
         process.join()
         failed_batches += process.exitcode != 0

@@ -1,0 +1,19 @@
+"""Measures resident memory."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+
+def peak_megabytes(action: Callable[[], object]) -> float:
+    """How far `action` lifts this process's resident memory."""
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = _megabytes("VmRSS")
+    action()
+    return _megabytes("VmHWM") - before
+
+
+def _megabytes(field: str) -> float:
+    match = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert match is not None
+    return int(match[1]) / 1024
