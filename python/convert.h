@@ -4,6 +4,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <climits>
 #include <stdexcept>
 
 #include "cc/graph/base.h"
@@ -29,7 +30,9 @@ T Value(absl::StatusOr<T> result) {
 template <typename Proto>
 Proto Parse(std::string_view bytes) {
   Proto proto;
-  if (!proto.ParseFromString(bytes)) {
+  // Before TensorFlow 2.20, ParseFromString takes no string_view.
+  if (bytes.size() > INT_MAX ||
+      !proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     throw std::invalid_argument(
         absl::StrCat("not a valid ", proto.GetTypeName(),
                      ", or over protobuf's 2 GB limit"));
