@@ -6,4 +6,4 @@ add_executable(tf_plugin_tests ${test_sources})
 target_link_libraries(tf_plugin_tests PRIVATE tf_plugin tensorflow::cc GTest::gmock_main)
 target_compile_options(tf_plugin_tests PRIVATE -O0)
 target_precompile_headers(tf_plugin_tests PRIVATE
-  ${PROJECT_SOURCE_DIR}/cc/graph/base.h <gmock/gmock.h> <tensorflow/core/graph/graph.h>)
+  <cc/graph/base.h> <gmock/gmock.h> <tensorflow/core/graph/graph.h>)
