@@ -20,37 +20,44 @@ if(TF_PLUGIN_SANITIZE)
   add_compile_options(-U__SANITIZE_ADDRESS__)
 endif()
 
-find_program(CCACHE ccache)
-if(CCACHE)
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
-      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-      CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
-endif()
+include(cmake/Ccache.cmake)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/TensorFlow.cmake)
+include_through_link(tensorflow::headers ${tensorflow_include} tensorflow-${tensorflow_version})
 
-file(GLOB core_sources CONFIGURE_DEPENDS
-     cc/graph/*.cc cc/signature/*.cc cc/passes/*.cc cc/report/*.cc cc/grappler/*.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cc/*/*.cc)
+list(FILTER core_sources EXCLUDE REGEX "^cc/testing/")
 add_library(tf_plugin SHARED ${core_sources})
 target_include_directories(tf_plugin PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tf_plugin PUBLIC tensorflow::framework)
 target_link_options(tf_plugin PRIVATE -Wl,--no-undefined)
-target_precompile_headers(tf_plugin PRIVATE cc/graph/base.h)
+# Without the brackets CMake writes an absolute path, which defeats ccache.
+target_precompile_headers(tf_plugin PRIVATE <cc/graph/base.h>)
 
 execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
                 OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 CONFIG REQUIRED)
+include_through_link(pybind11::pybind11_headers ${pybind11_INCLUDE_DIR} pybind11-${pybind11_VERSION})
 file(GLOB binding_sources CONFIGURE_DEPENDS python/*.cc)
 pybind11_add_module(_native NO_EXTRAS ${binding_sources})
 target_link_libraries(_native PRIVATE tf_plugin)
 
+add_library(tf_plugin_entry MODULE entry/entry.cc)
+target_link_libraries(tf_plugin_entry PRIVATE tensorflow::headers ${CMAKE_DL_LIBS})
+target_link_options(tf_plugin_entry PRIVATE -Wl,--no-undefined)
+file(WRITE ${PROJECT_BINARY_DIR}/tensorflow_version.txt "${tensorflow_version}\n")
+
+add_custom_target(package_files DEPENDS _native tf_plugin_entry)
+
 # The install prefix is the Python package, which lies beside TensorFlow's.
 set_target_properties(tf_plugin _native PROPERTIES
                       INSTALL_RPATH "$ORIGIN;$ORIGIN/../tensorflow")
-install(TARGETS tf_plugin _native LIBRARY DESTINATION .)
+install(TARGETS tf_plugin tf_plugin_entry _native LIBRARY DESTINATION .)
+install(FILES ${PROJECT_BINARY_DIR}/tensorflow_version.txt DESTINATION .)
+install(FILES cmake/tf_pluginConfig.cmake cmake/TensorFlow.cmake cmake/tensorflow_settings.py
+        DESTINATION cmake)
 # The matchers ship as source, to be built with their user's GoogleTest.
 install(DIRECTORY cc DESTINATION include FILES_MATCHING
         PATTERN "*.h" REGEX "/testing/.*\\.cc$")

@@ -93,7 +93,7 @@ def test_the_environment_variable_needs_no_code_and_works_beside_enable(python, 
 
 def test_two_copies_of_the_library_and_bad_options_abort_nothing(python, library, tmp_path):
     for name in ("a.so", "b.so"):
-        shutil.copy(library, tmp_path / name)
+        shutil.copy(Path(library).with_name("libtf_plugin.so"), tmp_path / name)
     result = python(
         """
         import os
