@@ -1,7 +1,12 @@
 # Every target does its own set-up. It needs Linux, Python 3.10+ and a C++17 compiler.
 PYTHON ?= python3
-VENV := .venv
-BUILD := build/dev
+OLDEST_TF := 2.18
+NEWEST_TF := 2.22
+# `make test TF_VERSION=2.18` tests another TensorFlow, in folders of its own.
+TF_VERSION := $(NEWEST_TF)
+SUFFIX := $(if $(filter $(NEWEST_TF),$(TF_VERSION)),,-$(TF_VERSION))
+VENV := .venv$(SUFFIX)
+BUILD := build/dev$(SUFFIX)
 PY := $(CURDIR)/$(VENV)/bin/python
 CLANG := 22
 
@@ -13,9 +18,10 @@ export TF_CPP_MIN_LOG_LEVEL ?= 2
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
 CONFIGURE = cmake -S . -DPython_EXECUTABLE=$(PY) -DTF_PLUGIN_TESTS=ON --log-level=WARNING
-CC_FILES = $(shell find cc python tests benchmarks examples -name '*.cc' -o -name '*.h')
+CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -o -name '*.h')
 
 .PHONY: demo build test test-cc test-python sanitize random-programs lint format \
+	dist test-install test-versions test-bazel bazel-rules \
 	benchmark benchmark-cost benchmark-memory benchmark-signatures googletest chromium clang-tools clean
 
 demo: build
@@ -23,8 +29,8 @@ demo: build
 
 $(VENV)/ready: requirements-dev.txt requirements-no-deps.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet -r requirements-dev.txt
-	$(PY) -m pip install --quiet --no-deps -r requirements-no-deps.txt
+	$(PY) -m pip install --quiet -r requirements-dev.txt 'tensorflow-cpu==$(TF_VERSION).*'
+	$(PY) -m pip install --quiet --no-deps -r requirements-no-deps.txt 'tf-keras==$(TF_VERSION).*'
 	touch $@
 
 $(VENV)/installed: $(VENV)/ready setup.py pyproject.toml
@@ -34,7 +40,7 @@ $(VENV)/installed: $(VENV)/ready setup.py pyproject.toml
 
 build: $(VENV)/installed
 	cmake -S . -B $(BUILD) -DPython_EXECUTABLE=$(PY) --log-level=WARNING
-	cmake --build $(BUILD) --target _native
+	cmake --build $(BUILD) --target package_files
 	cmake --install $(BUILD) --prefix tf_plugin >/dev/null
 
 googletest:
@@ -54,11 +60,45 @@ chromium:
 test-python: chromium build
 	$(PY) -m pytest -q
 
+# The newest comes last, since each build replaces the compiled files in tf_plugin/.
+test-versions:
+	$(MAKE) test TF_VERSION=$(OLDEST_TF)
+	$(MAKE) test TF_VERSION=$(NEWEST_TF)
+
+dist: $(VENV)/ready
+	rm -rf dist
+	pyproject-build --no-isolation
+
+test-install: dist
+	OTHER_TF_VERSION=$(firstword $(filter-out $(TF_VERSION),$(OLDEST_TF) $(NEWEST_TF))) \
+		$(PY) -m pytest -q tests/install $(ARGS)
+
+# Set BAZEL to use your own. conda-forge's needs the Java that comes with it.
+BAZEL_SETUP := $(if $(BAZEL),,build/bazel/bin/bazel)
+BAZEL ?= micromamba run --prefix $(CURDIR)/build/bazel bazel
+build/bazel/bin/bazel:
+	@command -v micromamba >/dev/null \
+		|| { echo "Install micromamba, or set BAZEL to the path of a Bazel 7."; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/bazel --channel conda-forge bazel=7.7.1
+
+# With Debian's rules, Bazel downloads nothing.
+RULES := /usr/share/bazel
+bazel-rules:
+	@test -d $(RULES)/rules/cc -a -d $(RULES)/tools/skylib \
+		|| { $(APT_INSTALL) bazel-rules-cc bazel-skylib; }
+
+test-bazel: $(BAZEL_SETUP) bazel-rules googletest $(VENV)/ready
+	$(BAZEL) --batch test //:all --jobs=$(CMAKE_BUILD_PARALLEL_LEVEL) \
+		--repo_env=PYTHON_BIN_PATH=$(PY) \
+		--override_repository=rules_cc=$(RULES)/rules/cc \
+		--override_repository=bazel_skylib=$(RULES)/tools/skylib \
+		--override_repository=rules_python=$(CURDIR)/bazel/rules_python $(ARGS)
+
 # TensorFlow is not instrumented, and keeps much of what it allocates.
 sanitize: googletest $(VENV)/ready
-	$(CONFIGURE) -B build/sanitize -DTF_PLUGIN_SANITIZE=ON
-	cmake --build build/sanitize --target tf_plugin_tests
-	ASAN_OPTIONS=detect_leaks=0 build/sanitize/tests/cc/tf_plugin_tests --gtest_brief=1
+	$(CONFIGURE) -B build/sanitize$(SUFFIX) -DTF_PLUGIN_SANITIZE=ON
+	cmake --build build/sanitize$(SUFFIX) --target tf_plugin_tests
+	ASAN_OPTIONS=detect_leaks=0 build/sanitize$(SUFFIX)/tests/cc/tf_plugin_tests --gtest_brief=1
 
 SEEDS ?= 0 20000
 random-programs: build
@@ -94,7 +134,7 @@ lint: clang-tools googletest $(VENV)/ready
 	ruff format --check .
 	mypy --strict
 	@echo clang-format; clang-format-$(CLANG) --dry-run --Werror $(CC_FILES)
-	find cc python benchmarks -name '*.cc' | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} \
+	find cc entry python benchmarks examples -name '*.cc' | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} \
 		clang-tidy-$(CLANG) --quiet {} -- $(TIDY_FLAGS)
 
 format: clang-tools $(VENV)/ready
@@ -103,4 +143,5 @@ format: clang-tools $(VENV)/ready
 	@clang-format-$(CLANG) -i $(CC_FILES)
 
 clean:
-	rm -rf build $(VENV) tf_plugin/*.so tf_plugin/include *.egg-info
+	rm -rf build dist bazel-* .venv .venv-* *.egg-info
+	rm -rf $(addprefix tf_plugin/,*.so cmake include tensorflow_version.txt)
