@@ -109,6 +109,13 @@ cc_binary(
 )
 
 cc_binary(
+    name = "serve_time",
+    srcs = ["benchmarks/serve_time.cc"],
+    copts = TENSORFLOW_COPTS,
+    deps = ["@installed//:tensorflow_cc"],
+)
+
+cc_binary(
     name = "merge_twins",
     srcs = ["examples/cpp/merge_twins.cc"],
     copts = TENSORFLOW_COPTS,

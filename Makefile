@@ -22,7 +22,8 @@ CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -
 
 .PHONY: demo build test test-cc test-python sanitize random-programs lint format \
 	dist test-install test-versions test-bazel bazel-rules \
-	benchmark benchmark-cost benchmark-memory benchmark-signatures googletest chromium clang-tools clean
+	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-chart \
+	googletest chromium clang-tools clean
 
 demo: build
 	$(PY) examples/shared_backbone.py
@@ -102,10 +103,18 @@ sanitize: googletest $(VENV)/ready
 
 SEEDS ?= 0 20000
 random-programs: build
-	PYTHONPATH=tests/python $(PY) -m random_programs $(SEEDS)
+	PYTHONPATH=tests/python $(PY) -m random_programs $(SEEDS) $(ARGS)
 
 benchmark: build
 	$(PY) -m benchmarks.run_time $(ARGS)
+
+benchmark-rewrite: googletest build
+	$(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD) --target serve_time
+	$(PY) -m benchmarks.rewrite $(BUILD)/benchmarks/serve_time $(ARGS)
+
+benchmark-chart: build
+	$(PY) -m benchmarks.chart
 
 benchmark-memory: build
 	$(PY) -m benchmarks.peak_memory

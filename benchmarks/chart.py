@@ -39,7 +39,9 @@ def _panel(axes: Any, title: str, rows: dict[str, str], colors: dict[str, str]) 
     figures = _figures()
     for index, (series, color) in enumerate(colors.items()):
         places = [row + 0.38 * (index - 0.5) for row in range(len(rows))]
-        bars = axes.barh(places, [figures[row][series] for row in rows], 0.36, color=color, label=series)
+        bars = axes.barh(
+            places, [figures[row][series] for row in rows], 0.36, color=color, label=series
+        )
         axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8, bbox={"color": "white", "pad": 0})
     axes.axvline(1, color="#999999", linewidth=0.8, zorder=0)
     axes.set_yticks(range(len(rows)), rows.values())
@@ -61,8 +63,18 @@ def main() -> None:
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 9}):
         figure = Figure((9, 3.4), layout="constrained")
         left, right = figure.subplots(1, 2)
-        _panel(left, "Speed-up on one thread (more is better)", SPEED_UPS, {"Plugin": "#1f6fb2", "XLA": "#b5b5b5"})
-        _panel(right, "After tf-plugin optimize (less is better)", EXPORTS, {"File size": "#1f6fb2", "Python load time": "#e39a2d"})
+        _panel(
+            left,
+            "Speed-up on one thread (more is better)",
+            SPEED_UPS,
+            {"Plugin": "#1f6fb2", "XLA": "#b5b5b5"},
+        )
+        _panel(
+            right,
+            "After tf-plugin optimize (less is better)",
+            EXPORTS,
+            {"File size": "#1f6fb2", "Python load time": "#e39a2d"},
+        )
         figure.savefig(CHART, metadata={"Date": None, "Creator": None})
 
 

@@ -19,7 +19,7 @@ def _retrieval(folder: str) -> None:
     """Four signatures that use one table of 25.6 MB."""
     table = models.normal(50_000, 128).numpy()
     query, ids = tf.TensorSpec([None, 128]), tf.TensorSpec([None], tf.int32)
-    score = lambda q: tf.matmul(q, table, transpose_b=True)
+    score: Callable[[Any], Any] = lambda q: tf.matmul(q, table, transpose_b=True)
     module = tf.Module()
     module.serving_default = tf.function(score, [query])
     module.top_k = tf.function(lambda q: tf.math.top_k(score(q), 10).values, [query])

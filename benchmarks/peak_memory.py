@@ -2,9 +2,7 @@
 
 import multiprocessing
 import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras

@@ -99,7 +99,14 @@ def measure(name: str, program: str, loads: int, calls: int) -> tuple[list[str],
     by_hand = [exported("by_hand", exports.BY_HAND)] if name in exports.WITH_TWINS else []
     steady = serve(program, calls, *pair, *by_hand)
 
-    ops = [{op: n for op, n in each["ops"].items() if is_heavy(op) or op.startswith(("_Fused", "_Mkl"))} for each in steady]
+    ops = [
+        {
+            op: n
+            for op, n in each["ops"].items()
+            if is_heavy(op) or op.startswith(("_Fused", "_Mkl"))
+        }
+        for each in steady
+    ]
     same = "the same" if ops[1] == ops[-1 if by_hand else 0] else "DIFFERENT"
     call = f"{median_ratio(steady[0]['calls'], steady[1]['calls']):.2f}"
     if by_hand:

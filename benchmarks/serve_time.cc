@@ -22,7 +22,8 @@ double SecondsFor(Action action) {
     std::cerr << status << '\n';
     std::exit(1);
   }
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 class Served {
@@ -31,35 +32,48 @@ class Served {
     tensorflow::SessionOptions options;
     options.config.set_inter_op_parallelism_threads(1);
     options.config.set_intra_op_parallelism_threads(1);
-    load_ = SecondsFor([&] { return tensorflow::LoadSavedModel(options, {}, folder, {"serve"}, &bundle_); });
+    load_ = SecondsFor([&] {
+      return tensorflow::LoadSavedModel(options, {}, folder, {"serve"},
+                                        &bundle_);
+    });
     const auto& signature = bundle_.GetSignatures().at("serving_default");
     for (const auto& [name, info] : signature.inputs()) {
       tensorflow::TensorShape shape;
-      for (const auto& dim : info.tensor_shape().dim()) shape.AddDim(dim.size() < 0 ? kBatch : dim.size());
+      for (const auto& dim : info.tensor_shape().dim())
+        shape.AddDim(dim.size() < 0 ? kBatch : dim.size());
       Tensor zeros(info.dtype(), shape);
-      if (info.dtype() != tensorflow::DT_STRING) std::memset(zeros.data(), 0, zeros.TotalBytes());
+      if (info.dtype() != tensorflow::DT_STRING)
+        std::memset(zeros.data(), 0, zeros.TotalBytes());
       feeds_.emplace_back(info.name(), zeros);
     }
-    for (const auto& [name, info] : signature.outputs()) fetches_.push_back(info.name());
+    for (const auto& [name, info] : signature.outputs())
+      fetches_.push_back(info.name());
 
     tensorflow::RunOptions with_graphs;
     with_graphs.set_output_partition_graphs(true);
     tensorflow::RunMetadata metadata;
-    first_call_ = SecondsFor([&] { return bundle_.session->Run(with_graphs, feeds_, fetches_, {}, &outputs_, &metadata); });
+    first_call_ = SecondsFor([&] {
+      return bundle_.session->Run(with_graphs, feeds_, fetches_, {}, &outputs_,
+                                  &metadata);
+    });
     for (const auto& graph : metadata.partition_graphs()) {
       for (const auto& node : graph.node()) ++ops_["\"" + node.op() + "\""];
     }
   }
 
   void TimeCall() {
-    const auto call = [&] { return bundle_.session->Run(feeds_, fetches_, {}, &outputs_); };
+    const auto call = [&] {
+      return bundle_.session->Run(feeds_, fetches_, {}, &outputs_);
+    };
     SecondsFor(call);  // Brings its data back into the caches.
     calls_.push_back(SecondsFor(call));
   }
 
   void Print() const {
-    std::cout << R"({"load": )" << load_ << R"(, "first_call": )" << first_call_ << R"(, "calls": [)"
-              << absl::StrJoin(calls_, ", ") << R"(], "ops": {)" << absl::StrJoin(ops_, ", ", absl::PairFormatter(": ")) << "}}\n";
+    std::cout << R"({"load": )" << load_ << R"(, "first_call": )" << first_call_
+              << R"(, "calls": [)" << absl::StrJoin(calls_, ", ")
+              << R"(], "ops": {)"
+              << absl::StrJoin(ops_, ", ", absl::PairFormatter(": ")) << "}}\n";
   }
 
  private:
@@ -84,9 +98,11 @@ int main(int argc, char** argv) {
     return 2;
   }
   std::vector<std::unique_ptr<Served>> models;
-  for (int i = 2; i < argc; ++i) models.push_back(std::make_unique<Served>(argv[i]));
+  for (int i = 2; i < argc; ++i)
+    models.push_back(std::make_unique<Served>(argv[i]));
   for (int round = 0; round < calls; ++round) {
-    for (size_t i = 0; i < models.size(); ++i) models[(round + i) % models.size()]->TimeCall();
+    for (size_t i = 0; i < models.size(); ++i)
+      models[(round + i) % models.size()]->TimeCall();
   }
   for (const auto& model : models) model->Print();
 }

@@ -20,6 +20,7 @@ from tf_plugin._verification.verify import TOLERANCE, Plan, verify_models
 
 
 def _report(arguments: argparse.Namespace) -> None:
+    native()  # Says what to install, if anything is missing.
     page = arguments.html
     if page is not None and (
         page.name.startswith("saved_model.pb") or page.resolve() == Path(arguments.model).resolve()
@@ -169,5 +170,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         os._exit(128 + signal.SIGPIPE)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except (ValueError, OSError, RuntimeError) as error:
+    except (ValueError, OSError, RuntimeError, ImportError) as error:
         sys.exit(printable(f"tf-plugin: {error}"))

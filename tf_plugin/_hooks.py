@@ -34,6 +34,7 @@ def enable(**options: object) -> None:
     Calling it again replaces the options. A bad option is a ValueError that lists
     the valid ones, and changes nothing.
     """
+    native()  # Says what to install, if anything is missing.
     import tensorflow as tf
 
     _apply(_enabled_with(_options.to_bytes(options)))

@@ -37,6 +37,8 @@ def check_destination(destination: str, sources: Iterable[str], force: bool) -> 
             raise ValueError(
                 f"{destination} overlaps the source, which is never changed: name another place"
             )
+    if _holds(target, os.getcwd()):
+        raise ValueError(f"{destination} holds the current folder: name another place")
     with as_one_line("write", destination):
         if not tf.io.gfile.exists(target):
             return
@@ -47,8 +49,6 @@ def check_destination(destination: str, sources: Iterable[str], force: bool) -> 
             raise ValueError(
                 f"{destination} exists: name another place, or replace it with --force"
             )
-        if _holds(target, os.getcwd()):
-            raise ValueError(f"{destination} holds the current folder: name another place")
         for name in names or []:
             if any(tf.io.gfile.exists(os.path.join(target, name, file)) for file in MODEL_FILES):
                 raise ValueError(

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_plugin import _options
-from tf_plugin._checkpoint import check_companions
 from tf_plugin._loader import native
 from tf_plugin._model_files import (
     MODEL_FILES,
@@ -17,8 +16,8 @@ from tf_plugin._model_files import (
     folder_of,
     is_saved_model,
     is_text,
-    open_model,
 )
+from tf_plugin._model_parts import open_whole_model
 from tf_plugin._optimize import as_names
 from tf_plugin._publish import check_destination, list_files, staged
 from tf_plugin._rewrite_result import ModelSize, OptimizedModel
@@ -74,16 +73,12 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
     folder = folder_of(file) if is_saved_model(file) else None
     names = [] if folder is None else list_files(folder)
     sources = [file] if folder is None else [folder, *(os.path.join(folder, n) for n in names)]
+    if folder is None and tf.io.gfile.isdir(destination):
+        raise ValueError(f"{destination} is a folder, but a GraphDef is one file: name the file")
     check_destination(destination, sources, request.force)
 
     request.progress(f"Reading {file}")
-    model = open_model(file)
-    if folder is not None:
-        check_companions(model, folder)
-    elif not request.outputs:
-        raise ValueError(
-            f"{file} is a GraphDef, which does not say what is fetched: name that with --outputs"
-        )
+    model = open_whole_model(file, request.outputs)
     before = model.size() | {"bytes": tf.io.gfile.stat(file).length}
     changes = model.rewrite(
         request.options, request.outputs, request.feeds, request.signatures_only, request.progress
@@ -93,7 +88,7 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
     with staged(destination) as new:
         request.progress(f"Writing {destination}")
         graph = new if folder is None else os.path.join(new, MODEL_FILES[0])
-        _write_graph(model, graph)
+        _write_graph(model, graph, as_text=folder is None and is_text(destination))
         del model  # The fingerprint and the check each read the graph again.
         after["bytes"] = tf.io.gfile.stat(graph).length
         if folder is not None:
@@ -114,12 +109,12 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
     )
 
 
-def _write_graph(model: Any, path: str) -> None:
+def _write_graph(model: Any, path: str, as_text: bool) -> None:
     import tensorflow as tf
 
     tf.io.gfile.makedirs(os.path.dirname(path))
     with tf.io.gfile.GFile(path, "wb") as file:
-        if is_text(path):
+        if as_text:
             from google.protobuf import text_format
 
             model.write(binary := io.BytesIO())

@@ -1,6 +1,7 @@
 #include "cc/saved_model/inlining.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -15,14 +16,6 @@ bool IsControl(std::string_view input) { return absl::StartsWith(input, "^"); }
 std::string_view ProducerOf(std::string_view input) {
   absl::ConsumePrefix(&input, "^");
   return input.substr(0, input.find(':'));
-}
-
-void AddControlInput(std::string_view producer, NodeDef& node) {
-  std::string input = absl::StrCat("^", producer);
-  if (std::find(node.input().begin(), node.input().end(), input) ==
-      node.input().end()) {
-    node.add_input(std::move(input));
-  }
 }
 
 class Inliner {
@@ -61,6 +54,14 @@ class Inliner {
     return *result_.function.add_node_def();
   }
 
+  NodeDef& AddIdentity(std::string_view prefix, DataType type) {
+    NodeDef& node = AddNode("");
+    node.set_name(names_.Claim(prefix));
+    node.set_op("Identity");
+    (*node.mutable_attr())["T"].set_type(type);
+    return node;
+  }
+
   absl::Status Replace(NodeDef& call, const FunctionDef& callee) {
     const OpDef& signature = callee.signature();
     const auto controls =
@@ -70,25 +71,39 @@ class Inliner {
                      "' has the wrong number of inputs for '", signature.name(),
                      "'");
     }
+    // What stands for each of the callee's names, in data and in control edges.
     absl::flat_hash_map<std::string_view, std::string> renamed;
-    for (int i = 0; i < signature.input_arg_size(); ++i)
-      renamed[signature.input_arg(i).name()] = call.input(i);
-    for (const NodeDef& node : callee.node_def())
-      renamed[node.name()] = names_.Claim(node.name());
+    absl::flat_hash_map<std::string_view, std::string> awaited_as;
+    absl::flat_hash_set<std::string_view> awaited;
+    for (const NodeDef& node : callee.node_def()) {
+      renamed[node.name()] = awaited_as[node.name()] =
+          names_.Claim(node.name());
+      for (const std::string& input : node.input()) {
+        if (IsControl(input)) awaited.insert(ProducerOf(input));
+      }
+    }
+    for (const auto& entry : callee.control_ret()) awaited.insert(entry.second);
+    for (int i = 0; i < signature.input_arg_size(); ++i) {
+      const auto& arg = signature.input_arg(i);
+      renamed[arg.name()] = call.input(i);
+      if (!awaited.contains(arg.name())) continue;
+      // The tensor's producer will not do: it may be a call that is inlined
+      // too.
+      NodeDef& copy = AddIdentity(arg.name(), arg.type());
+      copy.add_input(call.input(i));
+      awaited_as[arg.name()] = copy.name();
+    }
 
     // The callee has a view, so every name in it exists.
     const auto add_input = [&](std::string_view input, NodeDef& node) {
       const std::string_view producer = ProducerOf(input);
-      if (IsControl(input))
-        return AddControlInput(ProducerOf(renamed[producer]), node);
       node.add_input(
-          absl::StrCat(renamed[producer], input.substr(producer.size())));
+          IsControl(input)
+              ? absl::StrCat("^", awaited_as[producer])
+              : absl::StrCat(renamed[producer], input.substr(producer.size())));
     };
     const auto wait_as_call_does = [&](NodeDef& node) {
-      std::for_each(controls, call.input().end(),
-                    [&](const std::string& input) {
-                      AddControlInput(ProducerOf(input), node);
-                    });
+      node.mutable_input()->Add(controls, call.input().end());
     };
     const auto is_from_node = [](std::string_view input) {
       return absl::StrContains(input, ':');
@@ -109,24 +124,19 @@ class Inliner {
     for (int slot = 0; slot < signature.output_arg_size(); ++slot) {
       const std::string& source =
           callee.ret().at(signature.output_arg(slot).name());
-      NodeDef& output = AddNode("");
-      output.set_name(names_.Claim(call.name()));
-      output.set_op("Identity");
-      (*output.mutable_attr())["T"].set_type(signature.output_arg(slot).type());
+      NodeDef& output =
+          AddIdentity(call.name(), signature.output_arg(slot).type());
       RecordShape(RecordedShape(call, slot), output);
       add_input(source, output);
       if (!is_from_node(source)) wait_as_call_does(output);
       outputs_[OutputOfCall(call.name(), slot)] =
           OutputOfCall(output.name(), 0);
-      if (callee.control_ret().empty()) AddControlInput(output.name(), done);
+      if (callee.control_ret().empty()) done.add_input("^" + output.name());
     }
-    std::vector<std::string_view> awaited;
+    std::set<std::string> control_outputs;
     for (const auto& entry : callee.control_ret())
-      awaited.push_back(ProducerOf(renamed[entry.second]));
-    std::sort(awaited.begin(), awaited.end());
-    awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
-    for (const std::string_view name : awaited)
-      done.add_input(absl::StrCat("^", name));
+      control_outputs.insert(awaited_as[entry.second]);
+    for (const std::string& name : control_outputs) done.add_input("^" + name);
     wait_as_call_does(done);
     replaced_.insert(done.name());
     call = std::move(done);

@@ -125,7 +125,7 @@ class Rewriter {
  private:
   absl::Status RunAllPasses(bool inlines) {
     // Without an object graph, TensorFlow cannot differentiate a nested call.
-    const bool adds_functions =
+    const bool may_nest_calls =
         job_.model.has_object_graph_def() || !job_.may_be_differentiated;
     std::string before = Serialized(job_.model);
     for (int round = 1; round <= kMostRounds; ++round) {
@@ -136,9 +136,9 @@ class Rewriter {
         TFP_RETURN_IF_ERROR(DropUnreachableFunctions(job_.model));
       if (job_.options.trim && job_.model.has_object_graph_def())
         TFP_RETURN_IF_ERROR(Trim(job_));
-      if (job_.options.share_constants && adds_functions)
+      if (job_.options.share_constants)
         TFP_RETURN_IF_ERROR(ShareConstants(job_));
-      if (job_.options.outline && adds_functions) {
+      if (job_.options.outline && may_nest_calls) {
         Announce("Outlining", round);
         TFP_RETURN_IF_ERROR(Outline(job_));
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/match.h"
 #include "cc/saved_model/object_pruning.h"
 
 namespace tf_plugin {
@@ -75,6 +76,16 @@ absl::Status PruneMainGraph(Job& job) {
 
 absl::Status KeepOnlyWhatServes(Job& job) {
   MetaGraphDef& model = job.model;
+  const auto is_public = [](const auto& signature) {
+    return !absl::StartsWith(signature.first, "__saved_model_");
+  };
+  if (job.named_by_user.outputs.empty() &&
+      std::none_of(model.signature_def().begin(), model.signature_def().end(),
+                   is_public)) {
+    return Invalid(
+        "a MetaGraph has no signature, so nothing of it would stay: leave out "
+        "--signatures-only, or export it with signatures");
+  }
   DropCustomGradients(*model.mutable_graph_def());
   model.mutable_graph_def()->clear_debug_info();
   EraseKeysIf(*model.mutable_collection_def(), [](const std::string& key) {

@@ -114,9 +114,11 @@ TEST(MergeValuesTest, ACustomGradientKeepsStoredTwinsApart) {
     d = PartitionedCall(x) f=clipped
     e = Square(x)
     twin = Square(x)
-  )", Fetch({"a", "b", "c", "d", "e", "twin"}));
+  )",
+                         Fetch({"a", "b", "c", "d", "e", "twin"}));
   EXPECT_THAT(result.Merges(), ElementsAre("twin>e"));
-  EXPECT_THAT(result.Refusals(), ElementsAre("b:custom_gradient", "d:custom_gradient"));
+  EXPECT_THAT(result.Refusals(),
+              ElementsAre("b:custom_gradient", "d:custom_gradient"));
 }
 
 TEST(MergeValuesTest, LargeConstantsAreComparedToTheLastBitInAnyEncoding) {

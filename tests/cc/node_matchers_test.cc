@@ -1,3 +1,5 @@
+#include "cc/testing/node_matchers.h"
+
 #include "tests/cc/harness.h"
 
 namespace tf_plugin::testing {
@@ -40,6 +42,15 @@ TEST_F(NodeMatchersTest, MatchEveryProperty) {
   EXPECT_THAT(node("product"),
               NodeWith(Attr("transpose_a", true), Inputs(_, _)));
   EXPECT_THAT(node("x"), NodeWith(Inputs(), CtrlDeps()));
+}
+
+TEST(NodeMatchersManualTest, Example) {
+  const GraphDef graph_def =
+      Parse("x = Placeholder()\none = Const() value=1\nsum = AddV2(one, x)");
+  const auto graph = *ToGraph(graph_def);
+  EXPECT_THAT(
+      FindNodeByName(*graph, "sum"),
+      NodeWith(Op("AddV2"), Inputs(Const(1.0f), Out(0, NodeWith(Name("x"))))));
 }
 
 TEST_F(NodeMatchersTest, ControlInputsMatchInAnyOrderButEachOnlyOnce) {

@@ -8,25 +8,31 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "cc/saved_model/calls.h"
+#include "cc/saved_model/inlining.h"
 #include "cc/saved_model/rewrite.h"
 #include "tensorflow/cc/saved_model/loader.h"
+#include "tensorflow/core/protobuf/saved_model.pb.h"
 #include "tests/cc/harness.h"
 
 namespace tf_plugin::testing {
 namespace {
 
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 using tensorflow::SavedModel;
 using tensorflow::Tensor;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 constexpr int kSteps = 12;
 
-// Reads `resource`, then runs a long block on `input`. The result is "$scope/out".
-std::string Layer(std::string_view scope, std::string_view input, std::string_view resource) {
-  std::string text = absl::StrCat("$/w = ReadVariableOp(", resource, ")\n$/h0 = Mul(", input, ", $/w:value:0)\n");
+// Reads `resource`, then runs a long block on `input`. The result is
+// "$scope/out".
+std::string Layer(std::string_view scope, std::string_view input,
+                  std::string_view resource) {
+  std::string text = absl::StrCat("$/w = ReadVariableOp(", resource,
+                                  ")\n$/h0 = Mul(", input, ", $/w:value:0)\n");
   for (int i = 1; i <= kSteps; ++i) {
-    absl::StrAppend(&text, "$/s", i, " = Sin($/h", i - 1, ":z:0)\n$/h", i, " = Sub($/s", i, ":y:0, $/w:value:0)\n");
+    absl::StrAppend(&text, "$/s", i, " = Sin($/h", i - 1, ":z:0)\n$/h", i,
+                    " = Sub($/s", i, ":y:0, $/w:value:0)\n");
   }
   absl::StrAppend(&text, "$/out = MatMul($/h", kSteps, ":z:0, $/w:value:0)\n");
   return absl::StrReplaceAll(text, {{"$", scope}});
@@ -34,9 +40,12 @@ std::string Layer(std::string_view scope, std::string_view input, std::string_vi
 
 // Two layers and a constant, then `op`.
 std::string Head(std::string_view name, std::string_view op) {
-  return absl::StrCat("function ", name, "(x: float, v: resource, u: resource) -> (y: float)\n", Layer("first", "x", "v"),
-                      Layer("second", "first/out:product:0", "u"), "table = Const() value=0\nsum = AddV2(second/out:product:0, table:output:0)\n",
-                      "top = ", op, "(sum:z:0)\ny = Identity(top:y:0)\nreturn y:output:0\n");
+  return absl::StrCat(
+      "function ", name, "(x: float, v: resource, u: resource) -> (y: float)\n",
+      Layer("first", "x", "v"), Layer("second", "first/out:product:0", "u"),
+      "table = Const() value=0\nsum = AddV2(second/out:product:0, "
+      "table:output:0)\n",
+      "top = ", op, "(sum:z:0)\ny = Identity(top:y:0)\nreturn y:output:0\n");
 }
 
 constexpr std::string_view kRest = R"(
@@ -61,7 +70,8 @@ constexpr std::string_view kRest = R"(
 
 Tensor Matrix() {
   Tensor matrix(tensorflow::DT_FLOAT, {48, 48});
-  for (int i = 0; i < matrix.NumElements(); ++i) matrix.flat<float>()(i) = static_cast<float>(i % 17) / 64;
+  for (int i = 0; i < matrix.NumElements(); ++i)
+    matrix.flat<float>()(i) = static_cast<float>(i % 17) / 64;
   return matrix;
 }
 
@@ -72,23 +82,30 @@ SavedModel Export() {
   meta_graph.mutable_meta_info_def()->add_tags("serve");
   meta_graph.mutable_object_graph_def()->add_nodes()->mutable_user_object();
   GraphDef& graph = *meta_graph.mutable_graph_def() =
-      Parse(absl::StrCat(Head("head_a", "Tanh"), Head("head_a_again", "Tanh"), Head("head_b", "Cos"), kRest));
+      Parse(absl::StrCat(Head("head_a", "Tanh"), Head("head_a_again", "Tanh"),
+                         Head("head_b", "Cos"), kRest));
   TensorProto matrix;
   Matrix().AsProtoTensorContent(&matrix);
   for (FunctionDef& function : *graph.mutable_library()->mutable_function()) {
     function.mutable_signature()->set_is_stateful(true);
-    *(*(*function.mutable_arg_attr())[0].mutable_attr())["_output_shapes"].mutable_list()->add_shape() = matrix.tensor_shape();
-    for (NodeDef& node : *function.mutable_node_def()) RecordShape(&matrix.tensor_shape(), node);
+    *(*(*function.mutable_arg_attr())[0].mutable_attr())["_output_shapes"]
+         .mutable_list()
+         ->add_shape() = matrix.tensor_shape();
+    for (NodeDef& node : *function.mutable_node_def())
+      RecordShape(&matrix.tensor_shape(), node);
   }
   ForEachNode(graph, [&](NodeDef& node) {
-    if (node.op() == "Const") *node.mutable_attr()->at("value").mutable_tensor() = matrix;
+    if (node.op() == "Const")
+      *node.mutable_attr()->at("value").mutable_tensor() = matrix;
   });
   for (const std::string name : {"a", "swapped", "gap"}) {
     auto& signature = (*meta_graph.mutable_signature_def())[name];
     (*signature.mutable_inputs())["x"].set_name("x:0");
     (*signature.mutable_outputs())["y"].set_name(name + ":0");
   }
-  (*meta_graph.mutable_collection_def())["saved_model_main_op"].mutable_node_list()->add_value("init");
+  (*meta_graph.mutable_collection_def())["saved_model_main_op"]
+      .mutable_node_list()
+      ->add_value("init");
   return model;
 }
 
@@ -98,12 +115,14 @@ struct Answer {
 };
 
 std::map<std::string, Answer> Serve(const SavedModel& model) {
-  const std::string folder = ::testing::TempDir() + "tf_plugin_" + std::to_string(getpid());
+  const std::string folder =
+      ::testing::TempDir() + "tf_plugin_" + std::to_string(getpid());
   mkdir(folder.c_str(), 0700);
   const std::string file = folder + "/saved_model.pb";
   std::ofstream(file, std::ios::binary) << model.SerializeAsString();
   tensorflow::SavedModelBundle bundle;
-  const absl::Status loaded = tensorflow::LoadSavedModel({}, {}, folder, {"serve"}, &bundle);
+  const absl::Status loaded =
+      tensorflow::LoadSavedModel({}, {}, folder, {"serve"}, &bundle);
   EXPECT_TRUE(loaded.ok()) << loaded;
   unlink(file.c_str());
   rmdir(folder.c_str());
@@ -114,12 +133,14 @@ std::map<std::string, Answer> Serve(const SavedModel& model) {
     options.set_output_partition_graphs(true);
     tensorflow::RunMetadata metadata;
     std::vector<Tensor> outputs;
-    const absl::Status ran = bundle.session->Run(options, {{signature.inputs().at("x").name(), Matrix()}},
-                                                 {signature.outputs().at("y").name()}, {}, &outputs, &metadata);
+    const absl::Status ran = bundle.session->Run(
+        options, {{signature.inputs().at("x").name(), Matrix()}},
+        {signature.outputs().at("y").name()}, {}, &outputs, &metadata);
     EXPECT_TRUE(ran.ok()) << ran;
     if (!ran.ok()) continue;
     answers[name].bits = std::string(outputs[0].tensor_data());
-    for (const NodeDef& node : metadata.partition_graphs(0).node()) answers[name].products += absl::StrContains(node.op(), "MatMul");
+    for (const NodeDef& node : metadata.partition_graphs(0).node())
+      answers[name].products += absl::StrContains(node.op(), "MatMul");
   }
   return answers;
 }
@@ -149,7 +170,8 @@ TEST(SavedModelTest, EverySignatureGivesTheSameBitsInTheLoader) {
   EXPECT_TRUE(Serialized(model) == once);
 }
 
-std::vector<std::string> FunctionsAfterRewrite(std::string_view text, std::vector<std::string> outputs) {
+std::vector<std::string> FunctionsAfterRewrite(
+    std::string_view text, std::vector<std::string> outputs) {
   MetaGraphDef model;
   *model.mutable_graph_def() = Parse(text);
   RewriteRequest request;
@@ -164,7 +186,9 @@ std::vector<std::string> FunctionsAfterRewrite(std::string_view text, std::vecto
 TEST(SavedModelTest, EqualFunctionsMergeOnlyIfAllTheirCallersPassOneResource) {
   std::string text;
   for (const char* name : {"f", "same", "other", "mixed"}) {
-    absl::StrAppend(&text, "function ", name, "(v: resource) -> (y: float)\nr = ReadVariableOp(v)\nreturn r:value:0\n");
+    absl::StrAppend(&text, "function ", name,
+                    "(v: resource) -> (y: float)\nr = "
+                    "ReadVariableOp(v)\nreturn r:value:0\n");
   }
   EXPECT_THAT(FunctionsAfterRewrite(text + R"(
     function outer(v: resource) -> (y: float)
@@ -177,26 +201,67 @@ TEST(SavedModelTest, EqualFunctionsMergeOnlyIfAllTheirCallersPassOneResource) {
     c = StatefulPartitionedCall(u) f=other
     d = StatefulPartitionedCall(v) f=mixed device=/CPU:0
     e = StatefulPartitionedCall(u) f=mixed device=/CPU:0
-  )", {}), ElementsAre("f", "mixed", "other", "outer"));
+  )",
+                                    {}),
+              ElementsAre("f", "mixed", "other", "outer"));
 }
 
 TEST(SavedModelTest, AFunctionThatACustomOpNamesInAStringStays) {
   std::string text;
   for (const char* name : {"f", "named", "unused"}) {
-    absl::StrAppend(&text, "function ", name, "(x: float) -> (y: float)\nn = Neg(x)\nreturn n:y:0\n");
+    absl::StrAppend(&text, "function ", name,
+                    "(x: float) -> (y: float)\nn = Neg(x)\nreturn n:y:0\n");
   }
   EXPECT_THAT(FunctionsAfterRewrite(text + R"(
     x = Placeholder()
     a = PartitionedCall(x) f=f
     b = NotLoaded(a) segment=named
-  )", {"b"}), ElementsAre("f", "named"));
+  )",
+                                    {"b"}),
+              ElementsAre("f", "named"));
+}
+
+TEST(SavedModelTest, AnInlinedBodyWaitsForWhatItsCallAndItsArgumentsDid) {
+  GraphDef graph = Parse(R"(
+    function square(x: float) -> (y: float)
+      y = Square(x)
+      return y:y:0
+    function gated(x: float, v: resource) -> (y: float)
+      read = ReadVariableOp(v, ^x)
+      return read:value:0, ^read
+    function host(x: float, v: resource) -> (y: float)
+      write = AssignVariableOp(v, x)
+      first = PartitionedCall(x) f=square
+      second = StatefulPartitionedCall(first:output:0, v, ^write) f=gated
+      last = AssignVariableOp(v, x, ^second)
+      return second:output:0, ^last
+  )");
+  const auto& functions = graph.library().function();
+  const auto inlined =
+      Inline(functions[2], [&](const NodeDef& call, const std::string&) {
+        return &functions[call.name() == "first" ? 0 : 1];
+      });
+  ASSERT_TRUE(inlined.ok());
+  std::map<std::string, std::vector<std::string>> inputs;
+  for (const NodeDef& node : inlined->function.node_def())
+    inputs[node.name()].assign(node.input().begin(), node.input().end());
+  EXPECT_THAT(inputs["read"], ElementsAre("v", "^x/_1", "^write"));
+  EXPECT_THAT(inputs["x/_1"], ElementsAre("first/_1:output:0"));
+  EXPECT_THAT(inputs["second"], ElementsAre("^read", "^write"));
+  EXPECT_THAT(inputs["last"], ElementsAre("v", "x", "^second"));
+  EXPECT_EQ(inputs.count("first"), 0);
 }
 
 TEST(SavedModelTest, AMalformedBodyIsAnErrorThatNamesIt) {
   SavedModel model = Export();
   MetaGraphDef& meta_graph = *model.mutable_meta_graphs(0);
-  meta_graph.mutable_graph_def()->mutable_library()->mutable_function(0)->mutable_node_def(1)->set_input(0, "gone");
-  EXPECT_THAT(RewriteMetaGraph(meta_graph, {}).status().message(), HasSubstr("in function 'head_a': node 'first/h0'"));
+  meta_graph.mutable_graph_def()
+      ->mutable_library()
+      ->mutable_function(0)
+      ->mutable_node_def(1)
+      ->set_input(0, "gone");
+  EXPECT_THAT(RewriteMetaGraph(meta_graph, {}).status().message(),
+              HasSubstr("in function 'head_a': node 'first/h0'"));
 }
 
 }  // namespace

@@ -12,16 +12,13 @@ import pytest
 import tensorflow as tf
 from acceptance import rejections
 
-# With the package's entry point installed, this names the same fixture again.
-from tf_plugin._pytest_plugin import tf_plugin_enabled  # noqa: F401
-
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 
 
 @pytest.fixture
-def runs(tf_plugin_enabled, capfd):  # noqa: F811
+def runs(tf_plugin_enabled, capfd):
     """Enables the plugin, and fails the test unless it ran and every graph was accepted."""
     yield tf_plugin_enabled
     assert tf_plugin_enabled, "the plugin never ran"

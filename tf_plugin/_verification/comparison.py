@@ -120,7 +120,6 @@ def _differences(
 
 
 def _difference(old: Any, new: Any, tolerance: float, scale: float) -> tuple[float, str]:
-    import ml_dtypes
     import numpy as np
 
     if old is None or new is None or old.dtype != new.dtype or old.shape != new.shape:
@@ -128,8 +127,8 @@ def _difference(old: Any, new: Any, tolerance: float, scale: float) -> tuple[flo
         return 0.0, "" if old is new else f"is {kinds[0]}, and was {kinds[1]}"
     if not _is_inexact(old):
         return 0.0, "" if np.array_equal(old, new) else "has other values"
-    if tolerance > 0:  # A narrow type rounds by more.
-        tolerance = max(tolerance, 4 * float(ml_dtypes.finfo(old.dtype).eps))
+    if tolerance > 0 and old.dtype.itemsize < 4:  # A narrow type rounds by more.
+        tolerance = max(tolerance, 4 * float(np.spacing(old.dtype.type(1))))
     old, new = _widened(old), _widened(new)
     finite = np.isfinite(old) & np.isfinite(new)
     if not np.array_equal(old[~finite], new[~finite], equal_nan=True):

@@ -34,7 +34,8 @@ class Verification:
     def problem(self) -> str | None:
         """Why the two cannot be taken for the same, in one line."""
         if failed := self.having("failed"):
-            return f"{len(failed)} of {len(self.checks)} checks failed, first {failed[0].subject}: {failed[0].reason}"
+            first = f"{failed[0].subject}: {failed[0].reason}"
+            return f"{len(failed)} of {len(self.checks)} checks failed, first {first}"
         if self.having("passed"):
             return None
         cause = (

@@ -41,7 +41,7 @@ class Inputs:
         self._unused = set(self._arrays)
 
     def candidates(self, owner: str, specs: Sequence[Any], strict: bool) -> Iterator[list[Any]]:
-        """Values for `specs`, best first. With `strict`, the user's must fit and are never replaced."""
+        """Values for `specs`, best first. With `strict`, the user's must fit and always stay."""
         given = [self._given(owner, spec, strict) for spec in specs]
         sources = (
             [given]
@@ -58,8 +58,8 @@ class Inputs:
     def check_all_used(self) -> None:
         if self._unused:
             raise ValueError(
-                f"{self._path} has arrays that are no input of the model: {', '.join(sorted(self._unused))}; "
-                "name each after an input"
+                f"{self._path} has arrays that are no input of the model: "
+                f"{', '.join(sorted(self._unused))}; name each after an input"
             )
 
     def _given(self, owner: str, spec: Any, strict: bool) -> Any:
@@ -86,8 +86,9 @@ class Inputs:
             )
         if strict:
             raise ValueError(
-                f"array {keys[0]} of {self._path} is {array.dtype} {array.shape}, but {owner} takes "
-                f"{spec.dtype.name} {spec.shape}: change it, or name it SIGNATURE/{spec.name} for another signature"
+                f"array {keys[0]} of {self._path} is {array.dtype} {array.shape}, but {owner} "
+                f"takes {spec.dtype.name} {spec.shape}: change it, or name it "
+                f"SIGNATURE/{spec.name} for another signature"
             )
         return None
 

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tf_plugin._checkpoint import check_companions
 from tf_plugin._hooks import switched
 from tf_plugin._model_files import (
     find_model_file,
     folder_of,
     is_saved_model,
-    open_model,
     read_model,
 )
+from tf_plugin._model_parts import open_whole_model
 from tf_plugin._verification import functions, signatures
 from tf_plugin._verification.comparison import Pair, check, first_line
 from tf_plugin._verification.findings import Check, Verification
@@ -62,18 +61,12 @@ def verify_models(
 
 def _read(path: str, plan: Plan) -> _Model:
     file = find_model_file(path)
-    if is_saved_model(file):
-        check_companions(open_model(file), folder_of(file))
-        proto = read_model(file)
-        by_tags = {",".join(sorted(each.meta_info_def.tags)): each for each in proto.meta_graphs}
-        return _Model(proto, folder_of(file), by_tags)
-    open_model(file)  # Refuses a SavedModel under another name.
-    if not plan.outputs:
-        raise ValueError(
-            f"{file} is a GraphDef, which does not say what is fetched: name that with --outputs"
-        )
+    open_whole_model(file, plan.outputs)
     proto = read_model(file)
-    return _Model(proto, None, {"": signatures.as_meta_graph(proto, plan.outputs)})
+    if not is_saved_model(file):
+        return _Model(proto, None, {"": signatures.as_meta_graph(proto, plan.outputs)})
+    by_tags = {",".join(sorted(each.meta_info_def.tags)): each for each in proto.meta_graphs}
+    return _Model(proto, folder_of(file), by_tags)
 
 
 def _load_both(subject: str, old: Callable[[], Any], new: Callable[[], Any]) -> list[Any] | Check:

@@ -3,8 +3,6 @@
 Each test asserts stock TensorFlow's answer, with the plugin on.
 """
 
-import os
-import tempfile
 import time
 
 import numpy as np

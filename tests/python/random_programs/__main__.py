@@ -43,7 +43,9 @@ if __name__ == "__main__":
     failed_batches = 0
     for start in range(0, len(seeds), BATCH):
         batch = seeds[start : start + BATCH]
-        process = multiprocessing.Process(target=check_batch, args=[batch, sys.argv[3:] == ["rewritten"]])
+        process = multiprocessing.Process(
+            target=check_batch, args=[batch, sys.argv[3:] == ["rewritten"]]
+        )
         process.start()
         process.join()
         failed_batches += process.exitcode != 0

@@ -47,7 +47,10 @@ def save_function(statements, path):
 
 def save_session(statements, path, lowered):
     def signature(inputs, outputs):
-        named = [{f"x{i}": v1.saved_model.build_tensor_info(t) for i, t in enumerate(each)} for each in (inputs, outputs)]
+        named = [
+            {f"x{i}": v1.saved_model.build_tensor_info(t) for i, t in enumerate(each)}
+            for each in (inputs, outputs)
+        ]
         return v1.saved_model.build_signature_def(*named)
 
     with v1.Session(graph=tf.Graph(), config=config()) as session, control_flow(lowered):
@@ -58,7 +61,11 @@ def save_session(statements, path, lowered):
         with tf.control_dependencies(state.reset()):
             done = tf.constant(0)
         session.run(done)
-        signatures = {"reset": signature([], [done]), "run": signature([*inputs, *program.feeds], outputs), "read": signature([], state.read())}
+        signatures = {
+            "reset": signature([], [done]),
+            "run": signature([*inputs, *program.feeds], outputs),
+            "read": signature([], state.read()),
+        }
         builder = v1.saved_model.Builder(path)
         builder.add_meta_graph_and_variables(session, ["serve"], signatures)
         builder.save()
@@ -75,7 +82,9 @@ def serve(path):
     with v1.Session(graph=tf.Graph(), config=config()) as session:
         signatures = v1.saved_model.load(session, ["serve"], path).signature_def
         for name in ("reset", "run", "run", "read"):
-            inputs, outputs = (sorted(each.items()) for each in (signatures[name].inputs, signatures[name].outputs))
+            inputs, outputs = (
+                sorted(each.items()) for each in (signatures[name].inputs, signatures[name].outputs)
+            )
             feeds = {info.name: INPUTS[i % len(INPUTS)] for i, (_, info) in enumerate(inputs)}
             results += as_lists(session.run([info.name for _, info in outputs], feeds))
     return results

@@ -2,7 +2,6 @@ import pytest
 
 from random_programs.check import check
 from random_programs.generate import ARITY, Generator
-
 from random_programs.stored import check_rewritten
 
 SEEDS = range(200)

@@ -95,6 +95,7 @@ def test_bad_requests_get_one_line(model):
     refused("name that with --outputs", "frozen.pb", "out")
     refused("output 'z' is not in the graph", "frozen.pb", "out", "--outputs", "y,z")
     refused("holds a SavedModel", "copy.pb", "out")
+    refused("name the file", "frozen.pb", "model", "--outputs", "y", "--force")
     refused("Keras file", "model.keras", "out")
     refused("add --verify", "model", "out", "--inputs", "x.npz")
     refused("cannot write", "model", "frozen.pb/out")

@@ -68,6 +68,11 @@ def test_signatures_only_makes_a_custom_gradient_an_error(tmp_path):
         tape.gradient(loaded.signatures["serving_default"](X), loaded.ws[0])
 
 
+def test_signatures_only_refuses_a_model_that_has_none(tmp_path):
+    with pytest.raises(ValueError, match="no signature"):
+        rewritten(module(f=fn(tf.sin)), tmp_path, {}, signatures_only=True)
+
+
 def write_tf1_export(folder):
     """Two MetaGraphs, with a ref variable, a table, a loop and a training op."""
     builder = v1.saved_model.Builder(str(folder / "model"))
@@ -132,7 +137,7 @@ def test_a_custom_op_that_is_not_loaded_is_worked_around(tmp_path):
         2,
         1,
     ) and "Zrf" in out.result.notes[0]
-    with pytest.raises(ValueError, match="nothing was written: nothing could be checked.*Zrf"):
+    with pytest.raises(ValueError, match=r"nothing was written: nothing could be checked.*Zrf"):
         tf_plugin.optimize_saved_model(out.source, tmp_path / "checked", verify=True)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from saved_models.tools import (with_weights,
+from saved_models.tools import (
     SPEC,
     X,
     fn,
@@ -13,6 +13,7 @@ from saved_models.tools import (with_weights,
     served,
     step,
     weights,
+    with_weights,
 )
 
 TABLE = np.random.default_rng(0).normal(size=(2000, 4)).astype("float32")

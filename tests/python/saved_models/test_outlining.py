@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from saved_models.tools import (with_weights,
+from saved_models.tools import (
     SPEC,
     X,
     fn,
@@ -15,6 +15,7 @@ from saved_models.tools import (with_weights,
     stack,
     step,
     weights,
+    with_weights,
 )
 
 
@@ -101,7 +102,9 @@ def test_tflite_and_xla_use_the_right_weights(tmp_path, route):
         flat = tf.lite.TFLiteConverter.from_saved_model(path, signature_keys=[key]).convert()
         run = tf.lite.Interpreter(model_content=flat).get_signature_runner()
         np.testing.assert_allclose(run(x=X[:1])["output_0"], want, rtol=1e-3, atol=1e-4)
-        compiled = tf.function(with_weights(lambda x, key: getattr(loaded, key)(x), key), [SPEC], jit_compile=True)
+        compiled = tf.function(
+            with_weights(lambda x, key: getattr(loaded, key)(x), key), [SPEC], jit_compile=True
+        )
         np.testing.assert_allclose(compiled(X[:1]), want, rtol=1e-3, atol=1e-4)
 
 

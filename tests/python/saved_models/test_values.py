@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from saved_models.tools import SPEC, X, fn, module, products, rewritten, served, stack, weights, with_weights
+from saved_models.tools import (
+    SPEC,
+    X,
+    fn,
+    module,
+    products,
+    rewritten,
+    served,
+    stack,
+    weights,
+    with_weights,
+)
 
 
 def product_count(path):
@@ -53,7 +64,6 @@ def with_custom_gradient(f):
     [
         lambda f: fn(f, _noinline=True),
         lambda f: tf.function(f, [SPEC], jit_compile=True, autograph=False),
-        
         with_custom_gradient,
     ],
 )
@@ -64,7 +74,13 @@ def test_marked_functions_are_never_inlined(tmp_path, wrap):
 
 @pytest.mark.parametrize(("implements", "inlined"), [(None, 2), ("head", 0)])
 def test_a_function_that_a_converter_replaces_is_never_inlined(tmp_path, implements, inlined):
-    heads = [tf.function(with_weights(lambda x, top: top(x @ tf.transpose(x)), each), experimental_implements=implements) for each in (tf.sin, tf.cos)]
+    heads = [
+        tf.function(
+            with_weights(lambda x, top: top(x @ tf.transpose(x)), each),
+            experimental_implements=implements,
+        )
+        for each in (tf.sin, tf.cos)
+    ]
     m = module(serve=fn(lambda x: [head(x) for head in heads]))
     assert rewritten(m, tmp_path, m.serve, verify=False).result.inlined_calls == inlined
 
@@ -99,7 +115,7 @@ def test_an_inlined_write_still_happens(tmp_path):
 
     ws = weights(4)
     heads = [fn(lambda x: -stack(x, ws)), counting(lambda x: stack(x, ws))]
-    m = module(ws=ws, count=count, serve=fn(lambda x: [[head(x) for head in heads][0], count + 0]))
+    m = module(ws=ws, count=count, serve=fn(lambda x: [(heads[0](x), heads[1](x))[0], count + 0]))
     out = rewritten(m, tmp_path, m.serve)
     assert out.result.inlined_calls == 2
     loaded = out.load()

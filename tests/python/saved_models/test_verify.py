@@ -11,6 +11,7 @@ import tf_plugin
 from saved_models.tools import SPEC, fn, module, weights
 from tf_plugin import _rewrite
 from tf_plugin._cli import main
+from tf_plugin._model_files import open_model
 
 
 def save(path, body, spec=SPEC, signature=False):
@@ -50,8 +51,8 @@ def writing(m, x, amount):
         (lambda m, x: x @ m.w, lambda m, x: x @ m.w * 1.001, "function", "output 0 differs by"),
         (lambda m, x: x * 1e-9, lambda m, x: x * 2e-9, "function", "differs by"),
         (
-            lambda m, x: x + [1e9, 0, 0, 0],
-            lambda m, x: x + [1e9, 0, 0, 1],
+            lambda m, x: tf.add(x, [1e9, 0, 0, 0]),
+            lambda m, x: tf.add(x, [1e9, 0, 0, 1]),
             "function",
             "differs by 1",
         ),
@@ -118,7 +119,11 @@ def needs_large_values(m, x):
     ("body", "spec", "reason"),
     [
         (lambda m, x: tf.nn.dropout(x, 0.5), SPEC, "random results"),
-        (lambda m, x: tf.cast(tf.size(x), tf.float32), tf.TensorSpec([], tf.variant), "no variant can be invented"),
+        (
+            lambda m, x: tf.cast(tf.size(x), tf.float32),
+            tf.TensorSpec([], tf.variant),
+            "no variant can be invented",
+        ),
         (needs_large_values, SPEC, "the original fails.*too small"),
         (lambda m, x: tf.sqrt(-1 - tf.abs(x)), SPEC, "only NaN"),
     ],
@@ -141,7 +146,7 @@ def test_what_cannot_be_checked_never_passes(tmp_path, capsys, body, spec, reaso
         (lambda m, x: tf.reduce_sum(x, 1), tf.RaggedTensorSpec([None, None])),
         (lambda m, x: tf.sparse.sparse_dense_matmul(x, m.w), tf.SparseTensorSpec([None, 4])),
         (lambda m, x: -x, tf.TensorSpec(None)),
-(lambda m, x: tf.strings.upper(x), tf.TensorSpec([], tf.string)),
+        (lambda m, x: tf.strings.upper(x), tf.TensorSpec([], tf.string)),
         (lambda m, x: tf.sin(x), tf.TensorSpec([2], tf.bfloat16)),
     ],
 )
@@ -178,8 +183,8 @@ def test_a_missing_function_fails_unless_it_was_given_up(tmp_path, capsys):
 def test_optimize_publishes_nothing_that_fails(tmp_path, monkeypatch):
     right = save(tmp_path / "right", lambda m, x: tf.sin(x))
     wrong = save(tmp_path / "wrong", lambda m, x: tf.cos(x))
-    open_model = _rewrite.open_model
-    monkeypatch.setattr(_rewrite, "open_model", lambda _: open_model(f"{wrong}/saved_model.pb"))
-    with pytest.raises(SystemExit, match="nothing was written.*function layer.f"):
+    other = open_model(f"{wrong}/saved_model.pb")
+    monkeypatch.setattr(_rewrite, "open_whole_model", lambda *_: other)
+    with pytest.raises(SystemExit, match=r"nothing was written.*function layer.f"):
         main(["optimize", right, str(tmp_path / "out"), "--verify"])
     assert sorted(os.listdir(tmp_path)) == ["right", "wrong"]

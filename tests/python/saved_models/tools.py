@@ -55,7 +55,7 @@ def graph_bytes(folder):
 
 
 class Rewritten:
-    """Fails unless the result is no larger, repeatable, final, and computes what the source does."""
+    """Fails unless the result is no larger, repeatable, final, and equal to the source."""
 
     def __init__(self, source, verify=True, **arguments):
         self.source = str(source)

@@ -1,17 +1,35 @@
-"""Checks that the files beside a SavedModel's graph are all there, without loading weights."""
+"""Checks that all the parts of a model are there, without loading its weights."""
 
 import math
 import os
 import re
 from typing import Any
 
-from tf_plugin._model_files import as_one_line, refuse_lfs_pointer
+from tf_plugin._model_files import (
+    as_one_line,
+    folder_of,
+    is_saved_model,
+    open_model,
+    refuse_lfs_pointer,
+)
 
 _AGAIN = "copy the whole SavedModel folder again"
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
-def check_companions(model: Any, folder: str) -> None:
+def open_whole_model(file: str, outputs: list[str]) -> Any:
+    """As `open_model`, if nothing that is needed to run the model is missing."""
+    model = open_model(file)
+    if is_saved_model(file):
+        _check_companions(model, folder_of(file))
+    elif not outputs:
+        raise ValueError(
+            f"{file} is a GraphDef, which does not say what is fetched: name that with --outputs"
+        )
+    return model
+
+
+def _check_companions(model: Any, folder: str) -> None:
     import tensorflow as tf
 
     with as_one_line("read", folder):
@@ -57,6 +75,6 @@ def _checkpoint_files(folder: str) -> list[str]:
     for name in names:
         if name not in present:
             raise ValueError(
-                f"the model's variables are missing: there is no {os.path.join(folder, name)}; {_AGAIN}"
+                f"the model's variables are missing, such as {os.path.join(folder, name)}: {_AGAIN}"
             )
     return [os.path.join(folder, name) for name in names]

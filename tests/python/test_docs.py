@@ -1,0 +1,68 @@
+"""Runs the examples of each page, in order and in one folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These take minutes, and `make test-install` and `make test-bazel` run them.
+BUILDS = ("pip install ", "bazel ")
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def as_script(page):
+    """One test module, since the page's examples can be tests themselves."""
+    parts = ["import subprocess"]
+    for language, code in blocks(page):
+        assert language in ("python", "sh", "cpp", "text"), f"an example in '{language}' is not run"
+        if language == "python":
+            parts.append(code)
+        for line in code.splitlines() if language == "sh" else []:
+            if line and not line.startswith(BUILDS):
+                # This suite is one of the targets.
+                command = re.sub("^make ", f"make -C {ROOT} --dry-run ", line)
+                parts.append(f"subprocess.run({command!r}, shell=True, check=True)")
+    return "\n".join(parts) if parts[1:] else None
+
+
+@pytest.mark.parametrize("page", list(filter(as_script, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    (tmp_path / "test_page.py").write_text(
+        as_script(page) + "\ndef test_the_end_is_reached(): ...\n"
+    )
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    command = [sys.executable, "-m", "pytest", "-q", "test_page.py"]
+    result = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_cpp_examples_are_part_of_a_gtest():
+    gtests = "".join("".join(path.read_text().split()) for path in ROOT.glob("tests/cc/*.cc"))
+    examples = [code for page in PAGES for language, code in blocks(page) if language == "cpp"]
+    assert examples and all(
+        "".join(part.split()) in gtests for code in examples for part in code.split("\n\n")
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_make_targets_exist(page):
+    text = page.read_text()
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`make ([\w-]+)", text)) <= set(targets)
