@@ -54,7 +54,7 @@ constexpr std::string_view kRest = R"(
     b = StatefulPartitionedCall(x, v, u) f=head_b
     gap = Sub(a:output:0, b:output:0)
     y = Identity(gap:z:0)
-    return y:output:0
+    return y:output:0, ^a, ^b
   x = Placeholder()
   v = VarHandleOp() shape=[48,48] shared_name=v
   u = VarHandleOp() shape=[48,48] shared_name=u
