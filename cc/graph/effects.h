@@ -20,6 +20,11 @@ class Effects {
     return !summaries_[id].kernels_own_state;
   }
 
+  // Whether it, or a function that it reaches, has one.
+  bool HasCustomGradient(FunctionId id) const {
+    return summaries_[id].has_custom_gradient;
+  }
+
  private:
   struct Summary {
     Effect effect = Effect::kBarrier;

@@ -85,13 +85,12 @@ void CallInliner::Summarize(FunctionId id) {
       std::all_of(nodes.begin(), nodes.end(), [&](const NodeDef& node) {
         return !IsControlFlow(functions_.library().Op(node.op()).role) &&
                !node.attr().contains(kColocationAttr) &&
-               !(job_.may_be_differentiated &&
-                 node.attr().contains(kGradientAttr)) &&
+
                !job_.options.Excludes(node.name());
       });
   summaries_[id] = {
-      keeps_gradients && nodes_may_move &&
-          functions_.effects().MayShareDefinition(id),
+      keeps_gradients && !functions_.effects().HasCustomGradient(id) &&
+          nodes_may_move && functions_.effects().MayShareDefinition(id),
       std::any_of(nodes.begin(), nodes.end(),
                   [&](const NodeDef& node) { return IsHeavyNode(node); }),
       FlatSize(function)};

@@ -34,19 +34,6 @@ void AppendStrings(const std::string& bytes, int depth, Names& names) {
   }
 }
 
-void RenameIn(AttrMap& attrs, absl::FunctionRef<void(std::string&)> rename) {
-  const auto rename_function = [&](NameAttrList& function) {
-    rename(*function.mutable_name());
-    RenameIn(*function.mutable_attr(), rename);
-  };
-  for (auto& [name, value] : attrs) {
-    if (value.has_func()) rename_function(*value.mutable_func());
-    if (!value.has_list()) continue;
-    for (NameAttrList& each : *value.mutable_list()->mutable_func())
-      rename_function(each);
-  }
-}
-
 class Reachable {
  public:
   explicit Reachable(Library& library)
@@ -145,6 +132,20 @@ Interface InterfaceOf(const MetaGraphDef& model) {
   return names;
 }
 
+void RenameFunctionsIn(AttrMap& attrs,
+                       absl::FunctionRef<void(std::string&)> rename) {
+  const auto rename_function = [&](NameAttrList& function) {
+    rename(*function.mutable_name());
+    RenameFunctionsIn(*function.mutable_attr(), rename);
+  };
+  for (auto& [name, value] : attrs) {
+    if (value.has_func()) rename_function(*value.mutable_func());
+    if (!value.has_list()) continue;
+    for (NameAttrList& each : *value.mutable_list()->mutable_func())
+      rename_function(each);
+  }
+}
+
 void RenameFunctions(const Renames& renames, MetaGraphDef& model) {
   if (renames.empty()) return;
   const auto rename = [&](std::string& name) {
@@ -153,12 +154,12 @@ void RenameFunctions(const Renames& renames, MetaGraphDef& model) {
   };
   ForEachNode(*model.mutable_graph_def(), [&](NodeDef& node) {
     rename(*node.mutable_op());
-    RenameIn(*node.mutable_attr(), rename);
+    RenameFunctionsIn(*node.mutable_attr(), rename);
   });
   for (FunctionDef& function :
        *model.mutable_graph_def()->mutable_library()->mutable_function()) {
     AttrMap& attrs = *function.mutable_attr();
-    RenameIn(attrs, rename);
+    RenameFunctionsIn(attrs, rename);
     for (const std::string_view partner : kPartnerAttrs) {
       const auto found = attrs.find(partner);
       if (found != attrs.end()) rename(*found->second.mutable_s());

@@ -19,6 +19,10 @@ void ForEachNode(const GraphDef& graph,
 // as the object graph's constants, count as fed.
 Interface InterfaceOf(const MetaGraphDef& model);
 
+// Lets `rename` change each function name in `attrs`, nested ones too.
+void RenameFunctionsIn(AttrMap& attrs,
+                       absl::FunctionRef<void(std::string&)> rename);
+
 // Points all that calls or names a key at its value. A value is never a key.
 void RenameFunctions(const Renames& renames, MetaGraphDef& model);
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "cc/graph/function_source.h"
+#include "cc/saved_model/branches.h"
 #include "cc/saved_model/calls.h"
 #include "cc/saved_model/merge_across_calls.h"
 #include "cc/saved_model/merge_stored_values.h"
@@ -134,6 +135,10 @@ class Rewriter {
       TFP_RETURN_IF_ERROR(MergeValuesAndFunctions(job_, inlines));
       if (job_.options.merge_functions)
         TFP_RETURN_IF_ERROR(DropUnreachableFunctions(job_.model));
+      if (job_.may_be_differentiated &&
+          job_.changes.inlined_calls > changes.inlined_calls) {
+        TFP_RETURN_IF_ERROR(GiveEachOpItsOwnBranches(job_.model));
+      }
       if (job_.options.trim && job_.model.has_object_graph_def())
         TFP_RETURN_IF_ERROR(Trim(job_));
       if (job_.options.share_constants)

@@ -5,6 +5,7 @@
 
 #include "cc/graph/function_utils.h"
 #include "cc/graph/types.h"
+#include "cc/saved_model/branches.h"
 #include "cc/saved_model/calls.h"
 #include "cc/saved_model/resource_origins.h"
 #include "cc/signature/bytes.h"
@@ -206,7 +207,9 @@ class Sharer {
   bool MayShare(FunctionId id) const {
     return !functions_.IsFrozen(id) &&
            functions_.effects().MayShareDefinition(id) &&
-           !excluded_.contains(id);
+           !excluded_.contains(id) &&
+           !(job_.may_be_differentiated && functions_.IsBranch(id) &&
+             IsRewrittenByGradients(library_.function(id)));
   }
 
   // Variants go as a whole group or not at all.

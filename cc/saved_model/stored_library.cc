@@ -37,6 +37,10 @@ bool IsPartitionedCall(const NodeDef& node) {
          node.op() == "StatefulPartitionedCall";
 }
 
+bool HasBranches(const NodeDef& node, const OpTraits& op) {
+  return op.role == Role::kCall && !op.is_function && !IsPartitionedCall(node);
+}
+
 bool IsOrdinary(const NodeDef& node) {
   return std::all_of(node.attr().begin(), node.attr().end(),
                      [](const auto& attr) {
@@ -89,7 +93,9 @@ void StoredLibrary::NoteUses(const NodeDef& node) {
   if (!op.may_name_functions || IsPartitionedCall(node)) return;
   const auto note = [&](std::string_view name) {
     const FunctionId id = library_.Find(name);
-    if (id != kNoFunction) uses_[id].is_attr_of_other_op = true;
+    if (id == kNoFunction) return;
+    uses_[id].is_attr_of_other_op = true;
+    uses_[id].is_branch |= HasBranches(node, op);
   };
   note(node.op());
   ForEachFunctionName(node.attr(), note);

@@ -10,6 +10,9 @@ namespace tf_plugin {
 
 bool IsPartitionedCall(const NodeDef& node);
 
+// Whether the op is an If, a Case or a While.
+bool HasBranches(const NodeDef& node, const OpTraits& op);
+
 // Whether the node has no private attr that asks something of a compiler, a
 // placer or a gradient, so that it can move to another function.
 bool IsOrdinary(const NodeDef& node);
@@ -34,6 +37,8 @@ class StoredLibrary {
 
   // Its name or its nodes' names are data, or its body is not known.
   bool IsFrozen(FunctionId id) const { return uses_[id].frozen; }
+  // An If, Case or While runs it.
+  bool IsBranch(FunctionId id) const { return uses_[id].is_branch; }
   // Its body may gain calls. Converters recognise some bodies as a whole, and
   // gradients of branches and loops are built from the bodies as they stand.
   bool MayGainCalls(FunctionId id) const;
@@ -45,7 +50,8 @@ class StoredLibrary {
  private:
   struct Use {
     bool frozen = false;
-    bool is_attr_of_other_op = false;  // Such as a branch or a loop body.
+    bool is_branch = false;
+    bool is_attr_of_other_op = false;  // Than a PartitionedCall.
   };
 
   StoredLibrary(MetaGraphDef& model, Library library)

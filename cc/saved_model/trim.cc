@@ -58,6 +58,16 @@ void DropEmptyShapes(NodeDef& node) {
     node.mutable_attr()->erase(std::string(kShapesAttr));
 }
 
+// They name the inputs of a signature, which only the object graph's functions
+// can become.
+void DropArgumentLabels(FunctionDef& function) {
+  auto& args = *function.mutable_arg_attr();
+  for (auto arg = args.begin(); arg != args.end();) {
+    arg->second.mutable_attr()->erase("_user_specified_name");
+    arg = arg->second.attr().empty() ? args.erase(arg) : std::next(arg);
+  }
+}
+
 // Each is spelt out twice besides the name of its node.
 void ShortenControlOutputs(FunctionDef& function) {
   auto& names = *function.mutable_signature()->mutable_control_output();
@@ -142,8 +152,9 @@ absl::Status Trim(Job& job) {
     if (functions->IsFrozen(id)) continue;
     FunctionDef& function = functions->mutable_function(id);
     for (NodeDef& node : *function.mutable_node_def()) DropEmptyShapes(node);
-    if (!IsOrdinary(function)) continue;
     const auto entry = named.find(function.signature().name());
+    if (entry == named.end()) DropArgumentLabels(function);
+    if (!IsOrdinary(function)) continue;
     if (entry == named.end() && IsCheckpointCode(function)) {
       TFP_RETURN_IF_ERROR(DropCopies(id, job.options, functions->library()));
       functions->Commit(id);

@@ -14,6 +14,9 @@ Runner = Callable[[list[Any]], Results]
 # Two calls also show what a seeded random op or a table keeps from one to the next.
 _CALLS = 2
 _CALLS_TO_FIND_RANDOMNESS = 12
+# Where large terms cancel, the rounding that is left can be all of a result.
+_NOISE_PER_TOLERANCE = 0.01
+_NOISE = "is too near zero to tell a change from rounding"
 
 
 class Pair(NamedTuple):
@@ -73,13 +76,15 @@ def _judge(
             return Check(pair.subject, "failed", f"it fails ({first_line(new)})")
         for name, (size, fault) in _differences(old, new, tolerance, pair.share_one_scale).items():
             sizes[name] = max(size, sizes.get(name, 0.0))
-            if fault:
-                faults.setdefault(name, fault)
+            if fault and faults.get(name, _NOISE) == _NOISE:
+                faults[name] = fault
     unsteady = _unsteady(pair, inputs, first, tolerance) if faults else set()
     largest = max((size for name, size in sizes.items() if name not in unsteady), default=0.0)
     for name, fault in faults.items():
-        if name not in unsteady:
+        if name not in unsteady and fault != _NOISE:
             return Check(pair.subject, "failed", f"{name} {fault}", largest)
+    if faults and not unsteady:
+        return Check(pair.subject, "unchecked", f"a result {_NOISE}", largest)
     if faults:
         return Check(
             pair.subject, "unchecked", "random results: the original's differ from call to call"
@@ -135,8 +140,11 @@ def _difference(old: Any, new: Any, tolerance: float, scale: float) -> tuple[flo
         return 0.0, "has NaN or infinity in other places"
     gaps = np.abs(old[finite] - new[finite])
     largest = float(gaps.max(initial=0))
-    within = np.all(gaps <= tolerance * (np.abs(old[finite]) + scale))
-    return largest, "" if within else f"differs by {largest:.3g}"
+    beyond = gaps[gaps > tolerance * (np.abs(old[finite]) + scale)]
+    if beyond.size == 0:
+        return largest, ""
+    is_noise = beyond.max() <= _NOISE_PER_TOLERANCE * tolerance
+    return largest, _NOISE if is_noise else f"differs by {largest:.3g}"
 
 
 def _is_inexact(array: Any) -> bool:

@@ -189,6 +189,35 @@ def test_twin_loops_merge_and_keep_their_gradient(tmp_path):
     )
 
 
+def test_loops_and_branches_keep_functions_of_their_own(tmp_path):
+    """Python's gradient rewrites them by name, and differently for each op."""
+    w, u = weights(2)
+
+    def loop(x, variable, top):
+        w = variable.read_value()
+        body = lambda i, h: (i + 1, tf.cond(i > 0, lambda: top(h @ w) * h, lambda: -h))
+        return tf.while_loop(lambda i, h: i < 3, body, (0, x))[1]
+
+    heads = [
+        fn(with_weights(lambda x, top: top(loop(x, w, tf.sin)), each)) for each in (tf.cos, tf.tanh)
+    ]
+    m = module(
+        ws=[w, u], heads=heads, other=fn(lambda x: loop(x, u, tf.sin) + loop(x, w, tf.square))
+    )
+    m.serve = fn(lambda x: heads[0](x) * heads[1](x))
+    m.ballast = [fn(lambda x: stack(x, [w] * 9)) for _ in range(2)]  # Leaves room to inline.
+    out = rewritten(m, tmp_path, m.serve)
+    assert out.result.inlined_calls == 2 and out.unchecked() == {}
+    branches = [
+        value.func.name
+        for function in out.functions.values()
+        for node in function.node_def
+        for key, value in node.attr.items()
+        if key in ("cond", "body", "then_branch", "else_branch")
+    ]
+    assert len(branches) == len(set(branches)) == 5 * 4
+
+
 def test_a_callee_with_two_outputs_stays_unless_gradients_are_given_up(tmp_path):
     """Inlined, it would turn the zero gradient of `other` into None."""
     *ws, other = weights(5)

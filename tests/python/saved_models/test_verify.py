@@ -49,7 +49,7 @@ def writing(m, x, amount):
     ("before", "after", "subject", "reason"),
     [
         (lambda m, x: x @ m.w, lambda m, x: x @ m.w * 1.001, "function", "output 0 differs by"),
-        (lambda m, x: x * 1e-9, lambda m, x: x * 2e-9, "function", "differs by"),
+        (lambda m, x: x * 1e-5, lambda m, x: x * 2e-5, "function", "differs by"),
         (
             lambda m, x: tf.add(x, [1e9, 0, 0, 0]),
             lambda m, x: tf.add(x, [1e9, 0, 0, 1]),
@@ -108,6 +108,13 @@ def test_rounding_passes_and_is_reported_with_the_plugin_off(tmp_path, capsys, t
         "failed"
     )
     assert len(tf_plugin_enabled) == runs
+
+
+def test_a_change_that_could_be_rounding_neither_passes_nor_fails(tmp_path, capsys):
+    a, b = save(tmp_path / "a", lambda m, x: x - x), save(tmp_path / "b", lambda m, x: x * 1e-8)
+    assert verify(capsys, a, b)[1]["function layer.f"].startswith(
+        "unchecked a result is too near zero"
+    )
 
 
 def needs_large_values(m, x):
