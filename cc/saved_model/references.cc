@@ -39,10 +39,7 @@ class Reachable {
   explicit Reachable(Library& library)
       : library_(library), reached_(library.size()) {}
 
-  bool Contains(std::string_view name) const {
-    const FunctionId id = library_.Find(name);
-    return id == kNoFunction || reached_[id];
-  }
+  const std::vector<bool>& reached() const { return reached_; }
 
   void Add(std::string_view name) {
     const FunctionId id = library_.Find(name);
@@ -167,6 +164,13 @@ void RenameFunctions(const Renames& renames, MetaGraphDef& model) {
   }
 }
 
+std::vector<bool> ReachedByMainGraph(const GraphDef& graph, Library& library) {
+  Reachable reachable(library);
+  for (const NodeDef& node : graph.node()) reachable.AddNamedBy(node);
+  reachable.Close();
+  return reachable.reached();
+}
+
 absl::Status DropUnreachableFunctions(MetaGraphDef& model) {
   const GraphDef& graph = model.graph_def();
   TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
@@ -185,7 +189,7 @@ absl::Status DropUnreachableFunctions(MetaGraphDef& model) {
 
   absl::flat_hash_set<std::string> dead;
   for (FunctionId id = 0; id < library.size(); ++id) {
-    if (!reachable.Contains(library.name(id))) dead.emplace(library.name(id));
+    if (!reachable.reached()[id]) dead.emplace(library.name(id));
   }
   if (dead.empty()) return absl::OkStatus();
   FunctionDefLibrary& functions = *model.mutable_graph_def()->mutable_library();

@@ -26,6 +26,9 @@ void RenameFunctionsIn(AttrMap& attrs,
 // Points all that calls or names a key at its value. A value is never a key.
 void RenameFunctions(const Renames& renames, MetaGraphDef& model);
 
+// By function: whether running the main graph can come to it.
+std::vector<bool> ReachedByMainGraph(const GraphDef& graph, Library& library);
+
 // Drops the functions that nothing can reach.
 absl::Status DropUnreachableFunctions(MetaGraphDef& model);
 

@@ -7,6 +7,7 @@
 #include "cc/graph/types.h"
 #include "cc/saved_model/branches.h"
 #include "cc/saved_model/calls.h"
+#include "cc/saved_model/list_loops.h"
 #include "cc/saved_model/resource_origins.h"
 #include "cc/signature/bytes.h"
 
@@ -175,7 +176,10 @@ class Sharer {
 
   absl::Status Run() {
     TFP_ASSIGN_OR_RETURN(origins_, ResourceOrigins(job_.model, functions_));
+    TFP_ASSIGN_OR_RETURN(stays_,
+                         ServedListLoops(job_.model.graph_def(), functions_));
     FindExcluded();
+    ChooseKeptVariants();
     std::map<std::pair<FunctionId, std::vector<int>>, std::vector<FunctionId>>
         equal;
     for (const FunctionId group : functions_.groups()) {
@@ -212,32 +216,48 @@ class Sharer {
              IsRewrittenByGradients(library_.function(id)));
   }
 
+  // Of equal groups, one that stays anyway is kept, else the first.
+  void ChooseKeptVariants() {
+    for (const bool staying : {true, false}) {
+      for (const FunctionId group : functions_.groups()) {
+        if (stays_[group] != staying) continue;
+        for (const FunctionId id : library_.variants(group))
+          kept_variants_.emplace(classes_.class_of(id), id);
+      }
+    }
+  }
+
   // Variants go as a whole group or not at all.
   void ShareVariants(FunctionId group) {
     const absl::Span<const FunctionId> variants = library_.variants(group);
+    const auto kept = [&](FunctionId id) {
+      return kept_variants_.at(classes_.class_of(id));
+    };
     if (!std::all_of(variants.begin(), variants.end(), [&](FunctionId id) {
-          const FunctionId first = classes_.class_of(id);
-          return first != id && MayShare(id) && MayShare(first) &&
-                 origins_[id].empty() && entries_[id].empty();
+          return kept(id) != id && !stays_[id] && MayShare(id) &&
+                 MayShare(kept(id)) && origins_[id].empty() &&
+                 entries_[id].empty();
         })) {
       return;
     }
     for (const FunctionId id : variants) {
-      calls_.emplace(library_.name(id), library_.name(classes_.class_of(id)));
+      calls_.emplace(library_.name(id), library_.name(kept(id)));
       ++job_.changes.merged_functions;
     }
   }
 
   void Share(const std::vector<FunctionId>& equal) {
     // A function that stays anyway holds the body.
-    const auto named =
-        std::find_if(equal.begin(), equal.end(),
-                     [&](FunctionId id) { return !entries_[id].empty(); });
-    const FunctionId kept = named == equal.end() ? equal.front() : *named;
+    const auto claim = [&](FunctionId id) {
+      return std::pair<bool, bool>(stays_[id], !entries_[id].empty());
+    };
+    const FunctionId kept = *std::max_element(
+        equal.begin(), equal.end(),
+        [&](FunctionId a, FunctionId b) { return claim(a) < claim(b); });
     absl::flat_hash_map<std::string_view, FunctionId> first_with_entry = {
         {entries_[kept], kept}, {"", kept}};
     for (const FunctionId id : equal) {
-      if (id == kept) continue;
+      if (id == kept || stays_[id]) continue;
       const auto [first, is_new] = first_with_entry.emplace(entries_[id], id);
       if (!own_names_.contains(id)) {
         calls_.emplace(library_.name(id), library_.name(kept));
@@ -259,6 +279,8 @@ class Sharer {
   const absl::flat_hash_set<FunctionId> own_names_;
   const std::vector<std::string> entries_;
   std::vector<std::vector<int>> origins_;
+  std::vector<bool> stays_;
+  absl::flat_hash_map<FunctionId, FunctionId> kept_variants_;  // By class.
   absl::flat_hash_set<FunctionId> excluded_;
   Renames calls_;
   Renames objects_;
