@@ -72,17 +72,10 @@ def input_specs(function: Any) -> list[Any]:
 
 def interface_of(function: Any) -> object:
     """What a caller can see of it without running it."""
-    import tensorflow as tf
+    from tensorflow.python.saved_model.nested_structure_coder import encode_structure
 
-    def describe(leaf: Any) -> str:
-        return repr(leaf) if not tf.is_tensor(leaf) else repr(tf.type_spec_from_value(leaf))
-
-    outputs = tf.nest.map_structure(describe, function.structured_outputs)
-    return (
-        repr(function.structured_input_signature),
-        repr(outputs),
-        [each.shape for each in _outputs_of(function)],
-    )
+    structures = function.structured_input_signature, function.structured_outputs
+    return encode_structure(structures), [each.shape for each in _outputs_of(function)]
 
 
 def is_differentiable(function: Any) -> bool:
