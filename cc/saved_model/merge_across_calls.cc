@@ -7,6 +7,7 @@
 #include "cc/saved_model/calls.h"
 #include "cc/saved_model/inlining.h"
 #include "cc/saved_model/merge_stored_values.h"
+#include "cc/saved_model/twin_sketch.h"
 
 namespace tf_plugin {
 namespace {
@@ -85,7 +86,6 @@ void CallInliner::Summarize(FunctionId id) {
       std::all_of(nodes.begin(), nodes.end(), [&](const NodeDef& node) {
         return !IsControlFlow(functions_.library().Op(node.op()).role) &&
                !node.attr().contains(kColocationAttr) &&
-
                !job_.options.Excludes(node.name());
       });
   summaries_[id] = {
@@ -100,18 +100,16 @@ absl::StatusOr<CallInliner::Outcome> CallInliner::Try(
     FunctionId id, const Paths* only, const PassContext& outer) {
   Library& library = functions_.library();
   library.Revert(id);
-  TFP_ASSIGN_OR_RETURN(
-      const Inlined inlined,
-      Inline(library.function(id),
-             [&](const NodeDef& node,
-                 const std::string& path) -> const FunctionDef* {
-               const FunctionId callee = InlinableCallee(node);
-               if (callee == kNoFunction ||
-                   (only != nullptr && !only->contains(path)))
-                 return nullptr;
-               return &library.function(callee);
-             }));
-  library.Replace(id, inlined.function);
+  const FunctionDef& host = library.function(id);
+  const auto choose = [&](const NodeDef& node,
+                          const std::string& path) -> const FunctionDef* {
+    const FunctionId callee = InlinableCallee(node);
+    if (callee == kNoFunction || (only != nullptr && !only->contains(path)))
+      return nullptr;
+    return &library.function(callee);
+  };
+  TFP_ASSIGN_OR_RETURN(Inlined inlined, Inline(host, choose));
+  library.Replace(id, std::move(inlined.function));
   Statistics statistics;
   statistics.detailed = true;
   TFP_RETURN_IF_ERROR(MergeValuesInBody(id, {outer.options,
@@ -121,6 +119,8 @@ absl::StatusOr<CallInliner::Outcome> CallInliner::Try(
                                              statistics,
                                              {}}));
 
+  // Keeping a copy through the merge would raise the peak of memory.
+  TFP_ASSIGN_OR_RETURN(inlined, Inline(host, choose));
   TFP_ASSIGN_OR_RETURN(const GraphView view,
                        ViewOfFunction(inlined.function, library));
   std::vector<std::pair<NodeId, NodeId>> twins;
@@ -160,6 +160,15 @@ absl::Status CallInliner::MergeAcrossCalls(FunctionId id,
   }
   if (heavy_nodes < 2 || !calls || FlatSize(function) > kMostFlatNodes)
     return absl::OkStatus();
+
+  const auto inlined_callee = [&](const NodeDef& node) {
+    return InlinableCallee(node);
+  };
+  const auto is_heavy = [&](const NodeDef& node) { return IsHeavyNode(node); };
+  TFP_ASSIGN_OR_RETURN(
+      const bool promising,
+      MayHaveHeavyTwins(id, library, {inlined_callee, is_heavy}));
+  if (!promising) return absl::OkStatus();
 
   TFP_ASSIGN_OR_RETURN(const Outcome all, Try(id, nullptr, context));
   if (all.heavy_merges == 0) {

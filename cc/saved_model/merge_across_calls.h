@@ -1,9 +1,8 @@
 // Merges twins that sit in different callees, by inlining the calls between
 // them.
 //
-//   a = head_a(x)   head_a: dense_a(encode(x))         h = encode(x)
-//   b = head_b(x)   head_b: dense_b(encode(x))   =>    a, b = dense_a(h),
-//   dense_b(h)
+//   head_a(x) = dense_a(encode(x))         h = encode(x)
+//   head_b(x) = dense_b(encode(x))   =>    dense_a(h), dense_b(h)
 //
 // A trial with every call inlined shows which heavy ops merge. Only the calls
 // that those need are inlined for good.
@@ -45,7 +44,7 @@ class CallInliner {
   bool IsHeavyNode(const NodeDef& node) const;
   int64_t FlatSize(const FunctionDef& function) const;
   absl::StatusOr<Outcome> Try(FunctionId id, const Paths* only,
-                              const PassContext& context);
+                              const PassContext& outer);
 
   Job& job_;
   StoredLibrary& functions_;

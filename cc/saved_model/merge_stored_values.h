@@ -11,6 +11,6 @@ namespace tf_plugin {
 // library's replacement for it, until that is committed or reverted.
 absl::Status MergeValuesInBody(FunctionId id, PassContext context);
 
-absl::Status MergeValuesInMainGraph(Job& job, const PassContext& context);
+absl::Status MergeValuesInMainGraph(Job& job, const PassContext& outer);
 
 }  // namespace tf_plugin

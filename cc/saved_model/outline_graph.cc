@@ -132,9 +132,10 @@ absl::StatusOr<std::unique_ptr<OutlineGraph>> OutlineGraph::Of(
   TFP_ASSIGN_OR_RETURN(graph->view_, std::move(builder).Finish());
   TensorPool pool;
   const LabelWriter writer({true, nullptr, &pool});
-  graph->blocks_.emplace(graph->view_, [&](NodeId id, std::string& label) {
-    return graph->AppendLabel(id, writer, label);
-  });
+  graph->blocks_ = std::make_unique<BlockGraph>(
+      graph->view_, [&](NodeId id, std::string& label) {
+        return graph->AppendLabel(id, writer, label);
+      });
   return graph;
 }
 

@@ -41,15 +41,15 @@ class OutlineGraph {
 
   OutlineGraph() = default;
 
-  absl::Status AddHost(FunctionId id, const Job& job, StoredLibrary& functions,
-                       ViewBuilder& builder);
+  absl::Status AddHost(FunctionId host, const Job& job,
+                       StoredLibrary& functions, ViewBuilder& builder);
   bool AppendLabel(NodeId id, const LabelWriter& writer,
                    std::string& label) const;
 
   std::deque<GraphView> hosts_;  // They own the nodes of arguments and results.
   std::vector<Place> places_;
   GraphView view_;
-  std::optional<BlockGraph> blocks_;
+  std::unique_ptr<BlockGraph> blocks_;
 };
 
 }  // namespace tf_plugin

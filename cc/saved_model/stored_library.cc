@@ -63,8 +63,8 @@ absl::StatusOr<std::unique_ptr<StoredLibrary>> StoredLibrary::Of(Job& job) {
   std::vector<FunctionId> all(result->library_.size());
   std::iota(all.begin(), all.end(), 0);
   TFP_ASSIGN_OR_RETURN(result->groups_, result->library_.CalleesFirst(all));
-  result->effects_.emplace(result->library_, result->groups_,
-                           job.may_be_differentiated);
+  result->effects_ = std::make_unique<Effects>(
+      result->library_, result->groups_, job.may_be_differentiated);
 
   for (const FunctionDef& function : graph.library().function()) {
     if (!HasKnownBody(function) || RefersToWholeLists(function))

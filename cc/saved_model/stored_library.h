@@ -1,7 +1,7 @@
 // A MetaGraph's functions, with what may be done to each.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "cc/graph/effects.h"
 #include "cc/saved_model/job.h"
@@ -63,7 +63,7 @@ class StoredLibrary {
   MetaGraphDef& model_;
   Library library_;
   std::vector<FunctionId> groups_;
-  std::optional<Effects> effects_;
+  std::unique_ptr<Effects> effects_;
   std::vector<Use> uses_;
 };
 
