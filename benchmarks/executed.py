@@ -1,6 +1,7 @@
 """Counts the ops of the graphs that TensorFlow really executes."""
 
 import collections
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,7 +21,9 @@ _HEAVY_PARTS = (
 
 
 def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
-    return collections.Counter(node.op for graph in graphs for node in graph.node)
+    """By their stock names: on some processors, TensorFlow swaps in oneDNN's own ops."""
+    ops = (re.sub("^_Mkl(Native)?", "", node.op) for graph in graphs for node in graph.node)
+    return collections.Counter(ops)
 
 
 def is_heavy(op: str) -> bool:

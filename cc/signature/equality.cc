@@ -101,7 +101,7 @@ std::string DescribeAttrs(const Side& a, const Node& x, const Side& b,
     std::string second_bytes;
     a.subject.writer().AppendValue(first, first_bytes);
     b.subject.writer().AppendValue(second, second_bytes);
-    if (first_bytes == second_bytes || a.subject.writer().Ignores(name) ||
+    if (first_bytes == second_bytes || a.subject.writer().IgnoresOnNode(name) ||
         name == "frame_name") {
       continue;
     }

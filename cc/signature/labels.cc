@@ -39,12 +39,18 @@ std::vector<uint32_t> SortedKeys(const Map& map) {
 
 }  // namespace
 
-// The whole list of what a label leaves out, besides names and debug info.
+// These two list all that a label leaves out, besides names and debug info.
 bool LabelWriter::Ignores(std::string_view attr) const {
   if (attr.empty() || attr[0] != '_') return false;
   return attr == kColocationAttr ||  // Compared as edges instead.
          attr == "_user_specified_name" ||
          (attr == kGradientAttr && !rules_.may_be_differentiated);
+}
+
+bool LabelWriter::IgnoresOnNode(std::string_view attr) const {
+  // With oneDNN, Grappler leaves this hint of cost on products. It numbers the
+  // unknown dimensions, so it differs between twins.
+  return Ignores(attr) || attr == "_input_shapes";
 }
 
 void LabelWriter::AppendNode(const Node& node, std::string& out) const {
@@ -60,7 +66,10 @@ void LabelWriter::AppendNode(const Node& node, std::string& out) const {
                  ? def.experimental_type().SerializeAsString()
                  : std::string(),
              out);
-  Attrs attrs = Significant(def.attr());
+  Attrs attrs;
+  for (const auto& [name, value] : def.attr()) {
+    if (!IgnoresOnNode(name)) attrs.emplace_back(name, &value);
+  }
   if (node.op->def != nullptr) {
     for (const auto& attr : node.op->def->attr()) {
       if (attr.has_default_value() && !def.attr().contains(attr.name())) {

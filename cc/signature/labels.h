@@ -32,12 +32,13 @@ class LabelWriter {
 
   void AppendValue(const AttrValue& value, std::string& out) const;
 
-  bool Ignores(std::string_view attr) const;
+  bool IgnoresOnNode(std::string_view attr) const;
 
  private:
   using Attrs =
       absl::InlinedVector<std::pair<std::string_view, const AttrValue*>, 12>;
 
+  bool Ignores(std::string_view attr) const;
   Attrs Significant(const AttrMap& attrs) const;
   void AppendAttrs(Attrs attrs, std::string& out) const;
   void AppendList(const AttrValue::ListValue& list, std::string& out) const;

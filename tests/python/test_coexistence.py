@@ -135,3 +135,25 @@ def test_recomputation_by_grapplers_memory_optimizer_stays():
         result = tf_optimizer.OptimizeGraph(tf_plugin.session_config(config), meta_graph)
     assert {"hidden", "Recomputed/hidden"} <= {node.name for node in result.node}
     assert ("Recomputed/hidden", "barriers") in [(r.name, r.reason) for r in runs[0].stats.refusals]
+
+
+@pytest.mark.parametrize("onednn", ["0", "1"])
+def test_a_session_merges_products_of_unknown_shape_with_or_without_onednn(python, onednn):
+    python(
+        """
+        import tensorflow.compat.v1 as v1
+        import tf_plugin
+        from benchmarks.executed import count_ops
+
+        tf_plugin.enable()
+        with v1.Graph().as_default(), v1.Session() as session:
+            w = v1.Variable([[3.0], [-1.0]])
+            layer = lambda x: v1.boolean_mask(x, x[:, 0] > 0) @ [[2.0]]
+            twins = [layer(layer(layer(w))) for _ in range(2)]
+            session.run(w.initializer)
+            options, metadata = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
+            assert session.run(twins[0] + twins[1], None, options, metadata).tolist() == [[48]]
+        assert count_ops(metadata.partition_graphs)["MatMul"] == 3
+        """,
+        TF_ENABLE_ONEDNN_OPTS=onednn,
+    )
