@@ -61,12 +61,13 @@ class Program:
     def _reported_graph(self) -> Any:
         from tensorflow.python.eager import context
 
-        context.enable_run_metadata()
+        # Not `enable_run_metadata`: in TensorFlow's bindings, its opposite enables too.
+        context.enable_graph_collection()
         try:
             self._call()
             reports = context.export_run_metadata().function_graphs
         finally:
-            context.disable_run_metadata()
+            context.disable_graph_collection()
         # Eager ops are reported too, each as a function of its own.
         definition = self._call.function.function_def
         body = sorted(node.name for node in definition.node_def)

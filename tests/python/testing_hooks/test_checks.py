@@ -1,6 +1,7 @@
 import keras
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 import tf_plugin
 from benchmarks.executed import count_ops
@@ -377,3 +378,11 @@ def test_results_of_other_types_and_bad_switches_are_refused():
         assert_same_results(lambda x: tf.IndexedSlices(x, tf.constant([0])), X)
     with pytest.raises(TypeError, match="plugin must be True, False or None, not 'off'"):
         optimized_graph(tf.abs, X, plugin="off")
+
+
+def test_tensorflow_stops_collecting_graphs_after_a_check():
+    optimized_graph(Twice().body, X)
+    tf.function(lambda x: tf.sin(x))(X)
+    with context.collect_graphs() as graphs:
+        pass
+    assert graphs == []
