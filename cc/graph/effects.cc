@@ -9,12 +9,6 @@
 namespace tf_plugin {
 namespace {
 
-template <typename Args>
-bool HasType(const Args& args, DataType type) {
-  return std::any_of(args.begin(), args.end(),
-                     [&](const auto& arg) { return arg.type() == type; });
-}
-
 // Whether a barrier's state all arrives through its inputs, or is seeded anew
 // by every kernel, so that two callers may use one kernel.
 bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
@@ -22,8 +16,8 @@ bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
     return false;
   }
   const OpDef& def = *op.def;
-  if (HasType(def.output_arg(), tensorflow::DT_RESOURCE) ||
-      HasType(def.output_arg(), tensorflow::DT_VARIANT) ||
+  if (HasArgOfType(def.output_arg(), tensorflow::DT_RESOURCE) ||
+      HasArgOfType(def.output_arg(), tensorflow::DT_VARIANT) ||
       def.is_distributed_communication() ||
       FindAttrOrDefault(node, def, "shared_name") != nullptr) {
     return false;

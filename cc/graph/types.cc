@@ -57,6 +57,12 @@ absl::StatusOr<DataTypes> OutputTypes(const NodeDef& node, const OpDef& op) {
   return types;
 }
 
+bool HasArgOfType(const google::protobuf::RepeatedPtrField<OpDef::ArgDef>& args,
+                  DataType type) {
+  return std::any_of(args.begin(), args.end(),
+                     [&](const auto& arg) { return arg.type() == type; });
+}
+
 bool IsShareable(DataType type) {
   return type != tensorflow::DT_INVALID && type != tensorflow::DT_RESOURCE &&
          type != tensorflow::DT_VARIANT && !tensorflow::IsRefType(type);

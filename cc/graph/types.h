@@ -10,6 +10,9 @@ using DataTypes = absl::InlinedVector<DataType, 4>;
 
 absl::StatusOr<DataTypes> OutputTypes(const NodeDef& node, const OpDef& op);
 
+bool HasArgOfType(const google::protobuf::RepeatedPtrField<OpDef::ArgDef>& args,
+                  DataType type);
+
 // False for a variant, whose dtype alone does not say what it holds.
 bool IsShareable(DataType type);
 

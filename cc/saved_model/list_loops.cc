@@ -1,17 +1,13 @@
 #include "cc/saved_model/list_loops.h"
 
-#include <algorithm>
+#include "cc/graph/types.h"
 
 namespace tf_plugin {
 namespace {
 
 bool TakesOrGivesAList(const OpDef& signature) {
-  const auto has_list = [](const auto& args) {
-    return std::any_of(args.begin(), args.end(), [](const auto& arg) {
-      return arg.type() == tensorflow::DT_VARIANT;
-    });
-  };
-  return has_list(signature.input_arg()) || has_list(signature.output_arg());
+  return HasArgOfType(signature.input_arg(), tensorflow::DT_VARIANT) ||
+         HasArgOfType(signature.output_arg(), tensorflow::DT_VARIANT);
 }
 
 }  // namespace

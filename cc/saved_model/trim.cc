@@ -18,6 +18,7 @@ absl::Status DropCopies(FunctionId id, const Options& options,
                         Library& library) {
   FunctionSource source(library, id);
   TFP_ASSIGN_OR_RETURN(const GraphView view, source.View());
+  if (!view.colocations().empty()) return absl::OkStatus();
   std::vector<bool> stays(view.size());
   for (NodeId node = 0; node < view.size(); ++node) {
     for (const Port input : view.inputs(node)) {
@@ -25,8 +26,7 @@ absl::Status DropCopies(FunctionId id, const Options& options,
         stays[input.node] = true;
     }
     // An Identity of a Switch's port is what a branch's nodes wait for.
-    if (IsControlFlow(view.node(node).role()) || !view.colocations().empty())
-      return absl::OkStatus();
+    if (IsControlFlow(view.node(node).role())) return absl::OkStatus();
   }
   Edits edits(view);
   std::vector<Port> source_of(view.size());
