@@ -1,8 +1,15 @@
-"""Measures resident memory."""
+"""Measures resident memory, and gives a measurement a process of its own."""
 
+import multiprocessing
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+
+def in_fresh_process(function: Callable[..., Any], *args: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
 
 
 def peak_megabytes(action: Callable[[], object]) -> float:

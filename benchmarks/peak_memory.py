@@ -1,6 +1,5 @@
 """How far a call lifts a fresh process's resident memory, with the plugin off and on."""
 
-import multiprocessing
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ import tensorflow as tf
 
 import tf_plugin
 from benchmarks import workloads
-from benchmarks.memory import peak_megabytes
+from benchmarks.memory import in_fresh_process, peak_megabytes
 from benchmarks.models import normal
 
 
@@ -55,10 +54,9 @@ def main() -> None:
     # Freed tensors then leave the process at once, instead of by chance.
     os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"
     print("| Program | Plugin off, MB | On, MB | On over off |\n|---|---|---|---|")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name in PROGRAMS:
-            off, on = (pool.apply(peak, (name, plugin)) for plugin in (False, True))
-            print(f"| {name} | {off:.0f} | {on:.0f} | {on / off:.2f} |", flush=True)
+    for name in PROGRAMS:
+        off, on = (in_fresh_process(peak, name, plugin) for plugin in (False, True))
+        print(f"| {name} | {off:.0f} | {on:.0f} | {on / off:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

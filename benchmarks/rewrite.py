@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import io
 import json
-import multiprocessing
 import statistics
 import subprocess
 import time
@@ -20,7 +19,7 @@ import tensorflow as tf
 import tf_plugin
 from benchmarks import chart, exports
 from benchmarks.executed import is_heavy
-from benchmarks.memory import peak_megabytes
+from benchmarks.memory import in_fresh_process, peak_megabytes
 from tf_plugin._loader import native
 from tf_plugin._model_files import open_model
 
@@ -37,11 +36,6 @@ COLUMNS = (
     "Rewrite over Python load",
     "Its memory over the parsed proto's",
 )
-
-
-def in_fresh_process(function: Callable[..., Any], *args: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
 
 
 def exported(name: str, write: Callable[[str], None]) -> str:
