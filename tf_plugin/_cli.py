@@ -1,19 +1,22 @@
 """The `tf-plugin` command."""
 
 import argparse
-import contextlib
 import json
 import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tf_plugin._loader import library_path, native
+from tf_plugin._model_files import is_model_file
 from tf_plugin._progress import progress
+from tf_plugin._publish import write_file, writing
 from tf_plugin._repeats import find_repeats
 from tf_plugin._rewrite import Request, rewrite
+from tf_plugin._rewrite_result import OptimizedModel
+from tf_plugin._signals import run_guarded
 from tf_plugin._terminal import printable
 from tf_plugin._verification.inputs import Inputs
 from tf_plugin._verification.verify import TOLERANCE, Plan, verify_models
@@ -22,14 +25,20 @@ from tf_plugin._verification.verify import TOLERANCE, Plan, verify_models
 def _report(arguments: argparse.Namespace) -> None:
     native()  # Says what to install, if anything is missing.
     page = arguments.html
-    if page is not None and (
-        page.name.startswith("saved_model.pb") or page.resolve() == Path(arguments.model).resolve()
-    ):
+    if page is not None and _is_a_model(page, arguments.model):
         raise ValueError(f"--html would write over a model: {page}")
     report = find_repeats(arguments.model)
     if page is not None:
-        page.write_text(report.to_html(), encoding="utf-8")
+        write_file(page, report.to_html().encode())
     print(report.to_json() if arguments.json else report)
+
+
+def _is_a_model(page: Path, model: str) -> bool:
+    file = page.resolve()
+    if page.name.startswith("saved_model.pb") or file == Path(model).resolve():
+        return True
+    with writing(str(page)):
+        return file.is_file() and is_model_file(str(file))
 
 
 def _optimize(arguments: argparse.Namespace) -> None:
@@ -37,17 +46,21 @@ def _optimize(arguments: argparse.Namespace) -> None:
         raise ValueError("--inputs and --tolerance are for the check: add --verify")
     options = native().Options(b"", " ".join(arguments.option))
     plan = _plan(arguments) if arguments.verify else None
-    with _cleaning_up_when_terminated(), progress() as show:
-        request = Request(
-            options,
-            _split(arguments.outputs),
-            _split(arguments.feeds),
-            arguments.signatures_only,
-            arguments.force,
-            plan,
-            show,
-        )
-        result = rewrite(arguments.source, arguments.destination, request)
+
+    def work() -> OptimizedModel:
+        with progress() as show:
+            request = Request(
+                options,
+                _split(arguments.outputs),
+                _split(arguments.feeds),
+                arguments.signatures_only,
+                arguments.force,
+                plan,
+                show,
+            )
+            return rewrite(arguments.source, arguments.destination, request)
+
+    result = run_guarded(work, exits=True)  # Unwinding gives the terminal its cursor back.
     print(result.to_json() if arguments.json else result)
 
 
@@ -77,15 +90,6 @@ def _plan(arguments: argparse.Namespace) -> Plan:
 
 def _split(lists: list[str]) -> list[str]:
     return [name.strip() for names in lists for name in names.split(",") if name.strip()]
-
-
-@contextlib.contextmanager
-def _cleaning_up_when_terminated() -> Iterator[None]:
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, usual)
 
 
 def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) -> None:
@@ -121,7 +125,9 @@ def _parser() -> argparse.ArgumentParser:
         "source", metavar="SOURCE", help="a SavedModel, or a binary or text GraphDef"
     )
     optimize.add_argument("destination", metavar="DESTINATION", help="the folder or file to write")
-    optimize.add_argument("--force", action="store_true", help="replace DESTINATION if it exists")
+    optimize.add_argument(
+        "--force", action="store_true", help="replace DESTINATION if it is one model"
+    )
     optimize.add_argument("--verify", action="store_true", help="write only if `verify` passes")
     optimize.add_argument(
         "--option",

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,16 @@ _OTHER_FORMATS = {
     ".tflite": "a TFLite model: use the SavedModel that it was converted from",
     ".cpb": "a chunked SavedModel, which is not supported: export it as saved_model.pb",
 }
+# An .index file stands for its checkpoint, whose checksums it holds.
+_MODEL_SUFFIXES = (
+    *_OTHER_FORMATS,
+    *(".index", ".ckpt", ".meta", ".onnx", ".pt", ".pth", ".safetensors", ".gguf", ".mlmodel"),
+)
+_GRAPH_DEF_START = re.compile(
+    # The first node's tag and length, its name, and the tag of its op; or the same as text.
+    rb"(\n[\x80-\xff]*[\x00-\x7f]){2}[^\x00-\x1f]+\x12"
+    rb"|(\xef\xbb\xbf)?(\s|#.*\n)*(node\s*:?\s*\{\s*(name|op)|versions\s*\{\s*producer)\s*:"
+)
 
 
 def read_model(path: str) -> Any:
@@ -75,6 +86,21 @@ def find_model_file(path: str) -> str:
 
 def is_saved_model(file: str) -> bool:
     return os.path.basename(file) in MODEL_FILES
+
+
+def starts_as_graph_def(file: str) -> bool:
+    """Goes by the first bytes, so a truncated one counts."""
+    import tensorflow as tf
+
+    with tf.io.gfile.GFile(file, "rb") as opened:
+        return _GRAPH_DEF_START.match(opened.read(4096)) is not None
+
+
+def is_model_file(file: str) -> bool:
+    """Whether it holds a graph or weights, in any well-known format."""
+    return (
+        is_saved_model(file) or file.lower().endswith(_MODEL_SUFFIXES) or starts_as_graph_def(file)
+    )
 
 
 def folder_of(file: str) -> str:

@@ -1,5 +1,6 @@
 """Rewrites a SavedModel or a frozen GraphDef on disk."""
 
+import functools
 import io
 import os
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tf_plugin import _options
+from tf_plugin._destination import Source, check_destination
 from tf_plugin._loader import native
 from tf_plugin._model_files import (
     MODEL_FILES,
@@ -19,7 +21,7 @@ from tf_plugin._model_files import (
 )
 from tf_plugin._model_parts import open_whole_model
 from tf_plugin._optimize import as_names
-from tf_plugin._publish import check_destination, list_files, staged
+from tf_plugin._publish import list_files, publish
 from tf_plugin._rewrite_result import ModelSize, OptimizedModel
 from tf_plugin._terminal import printable
 from tf_plugin._verification.findings import Verification
@@ -72,10 +74,10 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
     file = find_model_file(source)
     folder = folder_of(file) if is_saved_model(file) else None
     names = [] if folder is None else list_files(folder)
-    sources = [file] if folder is None else [folder, *(os.path.join(folder, n) for n in names)]
-    if folder is None and tf.io.gfile.isdir(destination):
-        raise ValueError(f"{destination} is a folder, but a GraphDef is one file: name the file")
-    check_destination(destination, sources, request.force)
+    check = functools.partial(
+        check_destination, destination, Source(file, folder, names), request.force
+    )
+    check()
 
     request.progress(f"Reading {file}")
     model = open_whole_model(file, request.outputs)
@@ -85,15 +87,18 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
     )
     after = model.size()
 
-    with staged(destination) as new:
+    def write(new: str) -> Verification | None:
+        nonlocal model
         request.progress(f"Writing {destination}")
         graph = new if folder is None else os.path.join(new, MODEL_FILES[0])
         _write_graph(model, graph, as_text=folder is None and is_text(destination))
-        del model  # The fingerprint and the check each read the graph again.
+        model = None  # The fingerprint and the check each read the graph again.
         after["bytes"] = tf.io.gfile.stat(graph).length
         if folder is not None:
             _copy_companions(folder, names, new, request)
-        verification = _verified(file, new, request)
+        return _verified(file, new, request)
+
+    verification = publish(destination, write, check, replace=request.force)
     if request.options.log and after != before:
         print(
             printable(f"tf_plugin: {file}: {before['nodes']} -> {after['nodes']} nodes"),

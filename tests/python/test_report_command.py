@@ -1,6 +1,10 @@
 import json
 import os
+import resource
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -103,6 +107,75 @@ def test_the_page_never_replaces_the_model(tmp_path):
     with pytest.raises(SystemExit, match="would write over a model"):
         main(["report", str(path), "--html", str(path)])
     assert tf.compat.v1.GraphDef.FromString(path.read_bytes()) == chain()
+
+
+@pytest.fixture
+def write_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("graph.pb").write_bytes(chain().SerializeToString())
+    return lambda page: main(["report", "graph.pb", "--json", "--html", page])
+
+
+def test_the_page_never_replaces_another_model(write_page):
+    shutil.copy("graph.pb", "other.pb")
+    with pytest.raises(SystemExit, match="would write over a model"):
+        write_page("other.pb")
+
+
+@pytest.mark.parametrize("page", ["old.html", "new.html"])
+def test_a_full_disk_leaves_no_part_of_a_page(write_page, page):
+    Path("old.html").write_text("old")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, usual[1]))
+    try:
+        with pytest.raises(SystemExit, match="File too large"):
+            write_page(page)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert sorted(os.listdir()) == ["graph.pb", "old.html"]
+    assert Path("old.html").read_text() == "old"
+
+
+def test_an_interrupt_leaves_the_old_page(write_page, monkeypatch):
+    Path("page.html").write_text("old")
+    opened = Path.open
+
+    def interrupted(path, mode="r", *more, **named):
+        file = opened(path, mode, *more, **named)
+        if "w" in mode:
+            file.close()
+            raise KeyboardInterrupt
+        return file
+
+    monkeypatch.setattr(Path, "open", interrupted)
+    with pytest.raises(SystemExit, match=str(128 + signal.SIGINT)):
+        write_page("page.html")
+    assert sorted(os.listdir()) == ["graph.pb", "page.html"]
+    assert Path("page.html").read_text() == "old"
+
+
+def test_a_page_keeps_its_link_and_has_the_usual_permissions(write_page):
+    os.symlink("page.html", "link.html")
+    write_page("link.html")
+    assert os.stat("page.html").st_mode == os.stat("graph.pb").st_mode
+    Path("page.html").write_text("old")
+    os.chmod("page.html", 0o640)
+    write_page("link.html")
+    assert os.path.islink("link.html") and os.stat("page.html").st_mode & 0o777 == 0o640
+    assert "<h2" in Path("page.html").read_text()
+
+
+def test_a_page_can_go_to_a_pipe_or_a_descriptor(write_page, capfd):
+    write_page("/dev/stdout")
+    assert "</html>" in capfd.readouterr().out
+    with open("redirected", "w+") as file:
+        write_page(f"/dev/fd/{file.fileno()}")
+        assert "</html>" in file.read()
+    os.mkfifo("pipe")
+    with ThreadPoolExecutor() as pool:
+        written = pool.submit(write_page, "pipe")
+        assert "</html>" in Path("pipe").read_text()
+        written.result()
 
 
 def test_names_stay_text_in_the_terminal_and_in_a_browser(capsys, tmp_path, monkeypatch):
