@@ -1,6 +1,7 @@
 """Look-alikes that must stay apart: a graph's interface and saved functions.
 
-Each test asserts stock TensorFlow's answer, with the plugin on.
+Each test asserts stock TensorFlow's answer, with the plugin on, and that true twins in the same
+graph merge.
 """
 
 import time
@@ -17,11 +18,14 @@ from hazards.tools import (
     expect,
     fn,
     live_and_saved,
+    merging,
     opaque,
     raw,
     round_trips,
     session,
+    twins,
     v1,
+    with_twins,
 )
 
 pytestmark = pytest.mark.usefixtures("runs")
@@ -63,6 +67,8 @@ def test_devices_colocation_and_collectives():
                     )
                 )
         s.run(inits)
+        with v1.colocate_with(h):
+            twins(lambda: raw.ReadVariableOp(resource=h, dtype=tf.float32) * x)
         check(s.run(tf.concat(reads + sums, 0), {x: [3.0]}), [3, 6, 6, 6])
 
 
@@ -74,6 +80,7 @@ def test_function_attributes():
     check([compiled(x, bad)], [2])
     for first, second in ((normal, compiled), (compiled, normal)):
         for f in live_and_saved(lambda x, i: (first(x, i), second(x, i)), x, bad):
+            check(f(x, c(1)), [2, 2])
             with pytest.raises(tf.errors.InvalidArgumentError):
                 f(x, bad)
 
@@ -102,14 +109,14 @@ def test_custom_gradients():
 
     m = tf.Module()
     m.f, m.g = scaled(10.0), scaled(100.0)
-    m.both = fn(lambda x: m.f(x) + m.g(x))
+    m.both = with_twins(lambda x: m.f(x) + m.g(x))
     x = c(THREE)
     for f in (m.f, m.g, m.both):
         f.get_concrete_function(x)
     for model in (m, *round_trips(m)):
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(x)
-            ys = [model.f(x), model.g(x), model.both(x)]
+            ys = [model.f(x), model.g(x), merging(model.both)(x)]
         check([tape.gradient(y, x) for y in ys], [10, 100, 110])
 
 
@@ -124,9 +131,12 @@ def test_saved_functions_with_equal_bodies():
     m.by_k, m.by_k2 = saved(lambda x: x * m.k[0]), saved(lambda x: x * m.k2[0])
     m.left, m.right = saved(lambda a: {"left": -a}), saved(lambda b: {"right": -b})
     m.wide = saved(lambda a: {"left": -a}, [2])
+    m.all = with_twins(lambda x: [m.by_w(x), m.by_k(x), m.by_k2(x), *twins(lambda: m.by_v(x))])
+    m.all.get_concrete_function(c(ONE))
     for r in round_trips(m, signatures={"left": m.left, "right": m.right}):
         x = c(ONE)
         check([r.by_v(x), r.by_w(x), r.by_k(x), r.by_k2(x)], [2, 3, 5, 7])
+        check(merging(r.all)(x), [3, 5, 7, 2, 2])
         check(
             [r.left(a=x), r.right(b=x), r.signatures["left"](a=x), r.signatures["right"](b=x)],
             [{"left": -1}, {"right": -1}] * 2,

@@ -1,6 +1,7 @@
 """Look-alikes that must stay apart: variables, random state, resources and other effects.
 
-Each test asserts stock TensorFlow's answer, with the plugin on.
+Each test asserts stock TensorFlow's answer, with the plugin on, and that true twins in the same
+graph merge.
 """
 
 import os
@@ -19,13 +20,17 @@ from hazards.tools import (
     check,
     expect,
     fn,
+    live,
     live_and_saved,
+    merging,
     opaque,
     raw,
     seeded,
     seeded_stream,
     session,
+    twins,
     v1,
+    with_twins,
 )
 
 pytestmark = pytest.mark.usefixtures("runs")
@@ -35,7 +40,7 @@ def test_read_write_read():
     v = tf.Variable(1.0)
 
     def f(x):
-        a, a2 = v * x, v * x  # these two may merge
+        a, a2 = twins(lambda: v * x)
         v.assign_add(1.0)
         return a, a2, v * x
 
@@ -51,11 +56,11 @@ def test_write_in_called_function():
         write = wrap(lambda x: inner(x))
 
         def f(x):
-            a, b = read(x), v * x
+            a, b = twins(lambda: read(x)), v * x
             write(x)
-            return a, b, read(x), v * x
+            return *a, b, read(x), v * x
 
-        expect(f, [c(TWO)], [2, 2, 6, 6], [v])
+        expect(f, [c(TWO)], [2, 2, 2, 6, 6], [v])
 
 
 def test_write_in_loop():
@@ -69,7 +74,7 @@ def test_write_in_loop():
         return i + 1, early, late + v
 
     def f(n):
-        a = v.read_value()
+        a, _ = twins(v.read_value)
         _, early, late = tf.while_loop(lambda i, *_: i < n, body, [0, 0.0, 0.0])
         return a, early, late, v.read_value()
 
@@ -90,10 +95,8 @@ def test_aliased_handle_arguments():
         v, w = tf.Variable(1.0), tf.Variable(1.0)
         g = wrap(f).get_concrete_function(v.handle, w.handle)
         check(g(v.handle, v.handle), [1, 2])
-        check(
-            fn(lambda a, b: g(a, b)).get_concrete_function(v.handle, w.handle)(v.handle, v.handle),
-            [2, 3],
-        )
+        caller = with_twins(g).get_concrete_function(v.handle, w.handle)
+        check(merging(caller)(v.handle, v.handle), [2, 3])
 
 
 def test_scatter_slice_and_optimizer_writes():
@@ -110,7 +113,7 @@ def test_scatter_slice_and_optimizer_writes():
             lambda: raw.ResourceApplyGradientDescent(var=v.handle, alpha=1.0, delta=[-1.0, 0.0]),
         ):
             write()
-            seen.append([v.sparse_read(i), tf.reduce_max(v)])
+            seen.append([twins(lambda: v.sparse_read(i))[0], tf.reduce_max(v)])
         return seen
 
     expect(f, [c(0)], [[k, k] for k in (1, 2, 3, 4, 5)], [v])
@@ -127,15 +130,15 @@ def test_write_from_another_thread():
         done.enqueue([0])
 
     def f(x):
-        a = v * x
-        with after(a):
+        a, a2 = twins(lambda: v * x)
+        with after(a, a2):
             signal = ready.enqueue([0])
         with after(signal):
             token = done.dequeue()
         with after(token):
             return a, v * x
 
-    g = fn(f).get_concrete_function(c(TWO))
+    g = merging(with_twins(f).get_concrete_function(c(TWO)))
     thread = threading.Thread(target=writer, daemon=True)
     thread.start()
     got = g(c(TWO))
@@ -154,7 +157,7 @@ def test_read_behind_a_dead_branch():
         with after(joined, true):
             guarded = raw.ReadVariableOp(resource=h, dtype=tf.float32)
         with after(joined):
-            always = raw.ReadVariableOp(resource=h, dtype=tf.float32)
+            always, _ = twins(lambda: raw.ReadVariableOp(resource=h, dtype=tf.float32))
         out = tf.stack([raw.Merge(inputs=[guarded, false]).output, -always])
         check(s.run(out, {p: False, x: 1.0}), [1, -5])
         check(s.run(out, {p: True, x: 1.0}), [5, -5])
@@ -228,7 +231,7 @@ def test_python_callbacks():
     for op in (tf.py_function, tf.numpy_function):
         calls.clear()
         call = fn(lambda x: op(count, [x], tf.float32))  # one token for both calls
-        check(fn(lambda x: (call(x), call(x)))(c(ONE)), [1, 2])
+        check(live(lambda x: (call(x), call(x)))(c(ONE)), [1, 2])
 
 
 def test_prints_happen_twice():
@@ -244,7 +247,7 @@ def test_prints_happen_twice():
                 g(x)
 
         call = opaque(say)
-        fn(f)(c("x"))
+        live(f)(c("x"))
         with open(path) as out:
             check([out.read()], ["xxxx"])
 
@@ -285,8 +288,8 @@ def test_tables_with_no_name():
             k = v1.placeholder(tf.int32, [])
             find = lambda t: raw.LookupTableFindV2(table_handle=t, keys=k, default_value=-1)
             t, u = make(), make()
-            before = find(t)
-            with after(before):
+            before, again = twins(lambda: find(t))
+            with after(before, again):
                 insert = raw.LookupTableInsertV2(table_handle=t, keys=k, values=7)
             with after(insert):
                 out = tf.stack([before, find(t), find(u)])
@@ -311,4 +314,4 @@ def test_queues_iterators_and_datasets():
             tf.reduce_any(whole(p()) != whole(p())) for p in pipelines
         ]
 
-    check(fn(f)(c(64, tf.int64)), [0, 1, 0, True, True])
+    check(live(f)(c(64, tf.int64)), [0, 1, 0, True, True])

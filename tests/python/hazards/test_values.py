@@ -1,6 +1,7 @@
 """Look-alikes that must stay apart: values, operands and control flow.
 
-Each test asserts stock TensorFlow's answer, with the plugin on.
+Each test asserts stock TensorFlow's answer, with the plugin on, and that true twins in the same
+graph merge.
 """
 
 import pytest
@@ -15,12 +16,13 @@ from hazards.tools import (
     c,
     check,
     expect,
-    fn,
     from_bits,
+    live,
     live_and_saved,
     opaque,
     raw,
     session,
+    twins,
     v1,
 )
 
@@ -50,7 +52,7 @@ def test_operands_that_do_not_commute():
     for pair in ((0, 0x80000000), (0x7FC00001, 0x7FC00002)):
         for n in (1, 16):
             a, b = [c(from_bits(p, n)) for p in pair]
-            check(map(bits, fn(f)(a, b)), map(bits, f(a, b)))
+            check(map(bits, live(f)(a, b)), map(bits, f(a, b)))
 
 
 def test_add_n_order_and_multiplicity():
@@ -88,7 +90,11 @@ def test_argument_and_result_order():
             lambda a, b: (a - b, a * a),
         )
     ]
-    f = lambda x, y: [list(g(x, y)) for g in calls]
+
+    def f(x, y):
+        twins(lambda: opaque(lambda p, q: (p - q, p * q))(x, y)[0])
+        return [list(g(x, y)) for g in calls]
+
     expect(f, [c(THREE), c(TWO)], [[1, 6], [-1, 6], [6, 1], [1, 9]])
 
 
@@ -127,8 +133,7 @@ def test_loops_that_differ_in_one_thing():
 
     def f(n, m, x, y):
         return [
-            loop(n, x),
-            loop(n, x),
+            *twins(lambda: loop(n, x)),
             loop(n, x, k=3),
             loop(n, y),
             loop(m, x),
@@ -148,9 +153,9 @@ def test_equal_loops_with_effects():
             lambda i, _: i < n, lambda i, y: (i + 1, step(y)), [0, 0]
         )[1]
         read, bump = lambda y: y + v, lambda y: v.assign_add(1)
-        return [loop(read), loop(bump), loop(bump), loop(read)]
+        return [*twins(lambda: loop(read)), loop(bump), loop(bump), loop(read)]
 
-    expect(f, [c(2)], [2, 3, 5, 10], [v])
+    expect(f, [c(2)], [2, 2, 3, 5, 10], [v])
 
 
 def test_tensor_arrays_and_lists():
