@@ -62,16 +62,16 @@ def publish(
                 _rename(new, target, replace)
                 return
             if tf.io.gfile.exists(target):
-                tf.io.gfile.rename(target, old)
+                _move(target, old)
                 old_is_needed = True
-            tf.io.gfile.rename(new, target)
+            _move(new, target)
             old_is_needed = False
 
     def clean_up() -> None:
         nonlocal old_is_needed
         if old_is_needed:
             with as_one_line(f"write {destination}, whose former content is now in", old):
-                tf.io.gfile.rename(old, target)
+                _move(old, target)
             old_is_needed = False
         with writing(destination):
             _remove(workshop)
@@ -139,6 +139,16 @@ def _rename(new: str, target: str, replace: bool) -> None:
             if os.path.lexists(target):
                 raise
     os.replace(new, target)
+
+
+def _move(old: str, new: str) -> None:
+    import tensorflow as tf
+
+    names = list_files(old) if not is_local(old) and tf.io.gfile.isdir(old) else []
+    tf.io.gfile.rename(old, new)
+    for name in (each.rstrip("/") for each in names):  # ram:// leaves a folder's content behind.
+        if not tf.io.gfile.exists(f"{new}/{name}"):
+            tf.io.gfile.rename(f"{old}/{name}", f"{new}/{name}")
 
 
 def _is_stream(path: Path) -> bool:

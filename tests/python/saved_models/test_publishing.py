@@ -273,6 +273,14 @@ def test_the_hosts_own_handling_of_signals_goes_on(handler, monkeypatch):
     os.close(reader), os.close(writer)
 
 
+def test_a_file_system_that_cannot_rename_folders_gets_the_whole_model():
+    for _ in range(2):
+        optimize("model", "ram://published/out")
+        assert tf.saved_model.load("ram://published/out").w.numpy() == 2
+        assert tf.io.gfile.listdir("ram://published") == ["out"]
+    tf.io.gfile.rmtree("ram://published")
+
+
 def test_another_thread_can_write():
     with ThreadPoolExecutor() as pool:
         pool.submit(optimize).result()
