@@ -1,52 +1,40 @@
-"""Checks many random programs: python -m random_programs FIRST_SEED END_SEED [rewritten]"""
+"""Checks many random programs: python -m random_programs FIRST END [rewritten | floats]"""
 
-import multiprocessing
-import os
+import argparse
+import collections
 import sys
-import tempfile
-import traceback
+from concurrent.futures import ThreadPoolExecutor
 
-from acceptance import rejections
-
-# TensorFlow never frees all of a function, so each batch gets a new process.
-BATCH = 500
+from random_programs.batches import BATCH, run_batch
+from random_programs.floats.totals import gaps
 
 
-def check_batch(seeds, rewritten):
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "1"
-    import tensorflow as tf
+def main():
+    parser = argparse.ArgumentParser(prog="python -m random_programs")
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("end", type=int, help="the seed after the last")
+    parser.add_argument("kind", nargs="?", choices=BATCH, default="live")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes run at a time")
+    arguments = parser.parse_args()
+    seeds, kind = range(arguments.first, arguments.end), arguments.kind
+    if not seeds or arguments.jobs < 1:
+        parser.error("it takes at least one seed and one job")
 
-    from random_programs.check import check
-    from random_programs.stored import check_rewritten
+    size = min(BATCH[kind], -(-len(seeds) // arguments.jobs))
+    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        results = [
+            each for done in pool.map(lambda b: run_batch(b, kind), batches) for each in done
+        ]
 
-    tf.get_logger().setLevel("ERROR")
-    tf.config.set_logical_device_configuration(
-        tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
-    )
-    failed = merges = 0
-    for seed in seeds:
-        with tempfile.TemporaryFile("w+") as log:
-            os.dup2(log.fileno(), 2)
-            try:
-                merges += (check_rewritten if rewritten else check)(seed)
-                log.seek(0)
-                assert not (lines := rejections(log.read())), lines
-            except Exception:
-                failed += 1
-                print(f"seed {seed}: {traceback.format_exc(limit=-1)}", flush=True)
-    print(f"seeds {seeds.start} to {seeds.stop}: {failed} failed, {merges} merges", flush=True)
-    sys.exit(failed > 0)
+    totals = sum(map(collections.Counter, results), collections.Counter())
+    for name, count in sorted(totals.items()):
+        print(f"{name}: {count}")
+    problems = gaps(totals) if kind == "floats" else []
+    if failed := [seed for seed, counts in zip(seeds, results, strict=True) if counts is None]:
+        problems.append(f"failing seeds: {' '.join(map(str, failed))}")
+    return "\n".join(problems) or 0
 
 
 if __name__ == "__main__":
-    seeds = range(*map(int, sys.argv[1:3]))
-    failed_batches = 0
-    for start in range(0, len(seeds), BATCH):
-        batch = seeds[start : start + BATCH]
-        process = multiprocessing.Process(
-            target=check_batch, args=[batch, sys.argv[3:] == ["rewritten"]]
-        )
-        process.start()
-        process.join()
-        failed_batches += process.exitcode != 0
-    sys.exit(f"{failed_batches} batches had a failure or a crash" if failed_batches else 0)
+    sys.exit(main())

@@ -16,19 +16,27 @@ def check_rewritten(seed):
     """The same program as a SavedModel, before and after `optimize_saved_model`."""
     statements = Generator(seed).program()
     with tempfile.TemporaryDirectory() as folder:
-        saved, once, twice = (Path(folder, name) for name in ("saved", "once", "twice"))
+        saved = Path(folder, "saved")
         if seed % 2:
             save_session(statements, str(saved), lowered=seed % 4 == 1)
         else:
             save_function(statements, str(saved))
-        result = tf_plugin.optimize_saved_model(saved, once)
-        tf_plugin.optimize_saved_model(once, twice)
-        assert filecmp.cmp(*(path / "saved_model.pb" for path in (once, twice)), shallow=False)
-        assert result.after.bytes <= result.before.bytes
+        result = rewrite_twice(saved)
         # Without Grappler, which now and then gets the original wrong.
-        want, got = (serve(str(path)) for path in (saved, once))
+        want, got = (serve(str(path)) for path in (saved, result.destination))
     assert got == want, f"the rewritten model gives {got} for {want}"
     return result.merged_values
+
+
+def rewrite_twice(saved):
+    """The first rewrite, which must be no larger, and which the second must not change."""
+    once, twice = saved.with_name("once"), saved.with_name("twice")
+    result = tf_plugin.optimize_saved_model(saved, once)
+    tf_plugin.optimize_saved_model(once, twice)
+    files = [path / "saved_model.pb" for path in (once, twice)]
+    assert filecmp.cmp(*files, shallow=False), "a second rewrite changed the model"
+    assert result.after.bytes <= result.before.bytes, "the rewrite is larger"
+    return result
 
 
 def save_function(statements, path):
