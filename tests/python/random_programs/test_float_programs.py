@@ -11,7 +11,8 @@ from random_programs.floats.totals import PASSES, gaps
 
 # Among these, 14 has direct calls that differ in the names of their results, 26 and 27 add
 # twins in a branch, and 28 gives a branch one tensor twice once its call is inlined.
-SEEDS = range(32)
+# 40 is the first TF2 export that shares a constant.
+SEEDS = [*range(32), 40]
 counts_of = functools.cache(check_floats)
 
 
