@@ -23,7 +23,25 @@ void Edits::Redefine(NodeId id, NodeDef def) {
   definitions_.push_back(std::move(def));
 }
 
+NodeId Edits::Add(NodeDef def, absl::Span<const Port> inputs,
+                  NodeId neighbour) {
+  if (!names_) {
+    names_.emplace();
+    for (NodeId id = 0; id < view_->size(); ++id)
+      names_->Claim(view_->name(id));
+  }
+  def.set_name(names_->Claim(def.name()));
+  def.set_device(view_->node(neighbour).def->device());
+  const NodeId id = size();
+  changes_.resize(id + 1);
+  changes_[id].neighbour = neighbour;
+  Redefine(id, std::move(def));
+  SetInputs(id, inputs);
+  return id;
+}
+
 absl::Span<const Port> Edits::inputs(NodeId id) const {
+  if (empty()) return view_->inputs(id);
   if (removed(id)) return {};
   if (!rewired(id)) return view_->inputs(id);
   return absl::MakeConstSpan(inputs_).subspan(changes_[id].first_input,
@@ -40,24 +58,21 @@ absl::Status Edits::Check() const {
   const auto failure = [](const auto&... parts) {
     return absl::InternalError(absl::StrCat("bad rewrite: ", parts...));
   };
-  for (NodeId id = 0; id < view_->size(); ++id) {
-    const Node& node = view_->node(id);
-    if (node.pin != Pin::kNone &&
-        (removed(id) ||
-         (redefined(id) && definition(id).name() != node.name()))) {
-      return failure("pinned node '", node.name(), "' would be lost");
+  for (NodeId id = 0; id < size(); ++id) {
+    if (!added(id) && view_->node(id).pin != Pin::kNone &&
+        (removed(id) || (redefined(id) && definition(id).name() != name(id)))) {
+      return failure("pinned node '", name(id), "' would be lost");
     }
     for (const Port input : inputs(id)) {
       if (removed(input.node) ||
           (!input.is_control() && redefined(input.node) &&
            definition(input.node).op() == "NoOp")) {
-        return failure("node '", node.name(), "' would lose its input '",
-                       view_->node(input.node).name(), "'");
+        return failure("node '", name(id), "' would lose its input '",
+                       name(input.node), "'");
       }
     }
   }
-  const auto order =
-      TopologicalOrder(*view_, [&](NodeId id) { return inputs(id); });
+  const auto order = TopologicalOrder(*this);
   return order.ok() ? absl::OkStatus() : failure(order.status().message());
 }
 

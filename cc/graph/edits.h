@@ -1,11 +1,14 @@
 // What a pass wants changed, in terms of the view that it was given.
 #pragma once
 
+#include <optional>
+
+#include "cc/graph/function_utils.h"
 #include "cc/graph/view.h"
 
 namespace tf_plugin {
 
-// No edit adds or renames a node.
+// No edit renames a node.
 class Edits {
  public:
   explicit Edits(const GraphView& view) : view_(&view) {}
@@ -15,6 +18,24 @@ class Edits {
   void SetInputs(NodeId id, absl::Span<const Port> inputs);
   // Replaces the op and attrs. The inputs in `def` are ignored.
   void Redefine(NodeId id, NodeDef def);
+
+  // Makes the name in `def` unique, and puts the node on `neighbour`'s device.
+  // Its id follows those of the view. The inputs in `def` are ignored.
+  NodeId Add(NodeDef def, absl::Span<const Port> inputs, NodeId neighbour);
+
+  int size() const {
+    return empty() ? view_->size() : static_cast<int>(changes_.size());
+  }
+  bool added(NodeId id) const { return id >= view_->size(); }
+  NodeId neighbour(NodeId id) const { return changes_[id].neighbour; }
+  bool IsBackEdge(Port input, NodeId consumer) const {
+    return !added(input.node) && !added(consumer) &&
+           view_->IsBackEdge(input, consumer);
+  }
+  std::string_view name(NodeId id) const {
+    return added(id) ? std::string_view(definition(id).name())
+                     : view_->name(id);
+  }
 
   bool empty() const { return changes_.empty(); }
   bool removed(NodeId id) const { return changes_[id].removed; }
@@ -34,6 +55,7 @@ class Edits {
     int first_input = -1;
     int input_count = 0;
     int definition = -1;
+    NodeId neighbour = kNoNode;
     bool removed = false;
   };
 
@@ -43,6 +65,7 @@ class Edits {
   std::vector<Change> changes_;  // Empty until the first edit.
   std::vector<Port> inputs_;
   std::deque<NodeDef> definitions_;
+  std::optional<function_utils::UniqueNames> names_;
 };
 
 // Something that holds a graph: it supplies the view and applies the edits.

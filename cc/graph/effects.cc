@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "cc/graph/function_utils.h"
 #include "cc/graph/types.h"
 #include "cc/graph/view.h"
 
@@ -16,6 +17,7 @@ bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
     return false;
   }
   const OpDef& def = *op.def;
+  if (def.name() == "PrintV2") return true;
   if (HasArgOfType(def.output_arg(), tensorflow::DT_RESOURCE) ||
       HasArgOfType(def.output_arg(), tensorflow::DT_VARIANT) ||
       def.is_distributed_communication() ||
@@ -42,12 +44,27 @@ bool IsForwardVariant(const FunctionDef& function) {
          function.attr().contains("backward_function_name");
 }
 
+bool RefersToReserve(const FunctionDef& function) {
+  const auto is_reserve = [](std::string_view reference) {
+    const auto tensor = function_utils::TensorReference::Parse(reference);
+    return tensor.ok() && IsReserveOutput(tensor->output);
+  };
+  for (const NodeDef& node : function.node_def()) {
+    if (std::any_of(node.input().begin(), node.input().end(), is_reserve))
+      return true;
+  }
+  return std::any_of(function.ret().begin(), function.ret().end(),
+                     [&](const auto& ret) { return is_reserve(ret.second); });
+}
+
 }  // namespace
 
 void Effects::Summary::Include(const Summary& other) {
   effect = std::max(effect, other.effect);
   kernels_own_state |= other.kernels_own_state;
   has_custom_gradient |= other.has_custom_gradient;
+  overwrites |= other.overwrites;
+  uses_reserve |= other.uses_reserve;
 }
 
 Effects::Effects(Library& library, absl::Span<const FunctionId> groups,
@@ -61,11 +78,15 @@ Effects::Effects(Library& library, absl::Span<const FunctionId> groups,
       const FunctionDef& function = library.function(id);
       if (!HasKnownBody(function)) summary.Include({});
       summary.has_custom_gradient |= !library.gradient(id).empty();
+      bool fills_reserve = false;
       for (const NodeDef& node : function.node_def()) {
-        summary.Include(InBody(node, library.Op(node.op())));
+        const OpTraits& op = library.Op(node.op());
+        summary.Include(InBody(node, op));
+        fills_reserve |= FillsReserve(node, op, node.device());
         summary.has_custom_gradient |=
             may_be_differentiated && node.attr().contains(kGradientAttr);
       }
+      summary.uses_reserve |= fills_reserve && RefersToReserve(function);
     }
     for (const FunctionId id : library.variants(group))
       summaries_[id] = summary;
@@ -85,15 +106,20 @@ Verdict Effects::Of(const NodeDef& node, const OpTraits& op) const {
 }
 
 Verdict Effects::OfForwardPass(const NodeDef& node, const OpTraits& op) const {
+  if (IsInPlace(node, op)) return {Effect::kBarrier, Reason::kInPlace, true};
   if (op.is_cudnn_rnn) {  // Its only state is the generator for dropout.
     const AttrValue* dropout = FindAttrOrDefault(node, *op.def, "dropout");
     if (dropout != nullptr && dropout->f() == 0) return {};
   }
-  if (op.role != Role::kCall || op.verdict.effect == Effect::kBarrier) {
-    return op.verdict;
+  if (!op.may_name_functions) return op.verdict;
+  const Summary callees = OfCallees(node, op);
+  if (op.verdict.effect == Effect::kBarrier) {
+    return {Effect::kBarrier, op.verdict.never_merged,
+            op.verdict.overwrites_inputs || callees.overwrites};
   }
-  const Effect effect = OfCallees(node, op).effect;
-  if (effect == Effect::kBarrier) return {effect, Reason::kCalleeEffects};
+  const Effect effect = callees.effect;
+  if (effect == Effect::kBarrier)
+    return {effect, Reason::kCalleeEffects, callees.overwrites};
   const AttrValue* callee = FindAttr(node.attr(), "f");
   const FunctionId id =
       library_.Find(callee != nullptr ? callee->func().name() : node.op());
@@ -122,28 +148,19 @@ Effects::Summary Effects::InBody(const NodeDef& node,
     return OfCallees(node, op);
   }
   const Verdict verdict = OfForwardPass(node, op);
+  if (node.op() == "Assert" || absl::StartsWith(node.op(), "CheckNumerics"))
+    return {Effect::kChecks, false};
   if (verdict.never_merged != Reason::kNone) {
-    return {Effect::kBarrier, !KernelIsStateless(node, op)};
+    return {Effect::kBarrier, !KernelIsStateless(node, op), false,
+            verdict.overwrites_inputs};
   }
   const bool shareable = CreatesOnlyShareableValues(node, op);
   return {shareable ? verdict.effect : Effect::kBarrier, false};
 }
 
-Reason ForbidsAllMerges(const NodeDef& node, const OpTraits& op,
-                        std::string_view device) {
-  const Reason reason = op.verdict.never_merged;
-  if (reason == Reason::kInPlace || reason == Reason::kTpu) return reason;
-  if (op.may_be_in_place) {
-    for (const std::string_view name : {"in_place", "inplace"}) {
-      const AttrValue* value = op.def == nullptr
-                                   ? FindAttr(node.attr(), name)
-                                   : FindAttrOrDefault(node, *op.def, name);
-      if (value != nullptr && value->b()) return Reason::kInPlace;
-    }
-  }
-  return absl::StrContains(device, "TPU:") || absl::StrContains(device, "TPU_")
-             ? Reason::kTpu
-             : Reason::kNone;
+bool IsForTpu(const OpTraits& op, std::string_view device) {
+  return op.verdict.never_merged == Reason::kTpu ||
+         absl::StrContains(device, "TPU:") || absl::StrContains(device, "TPU_");
 }
 
 }  // namespace tf_plugin

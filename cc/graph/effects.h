@@ -25,11 +25,24 @@ class Effects {
     return summaries_[id].has_custom_gradient;
   }
 
+  // Whether it can reach an op that writes into its inputs.
+  bool Overwrites(FunctionId id) const { return summaries_[id].overwrites; }
+
+  // Whether it can reach an op whose reserve space is in use.
+  bool UsesReserve(FunctionId id) const { return summaries_[id].uses_reserve; }
+  bool CalleeUsesReserve(const NodeDef& node, const OpTraits& op) const {
+    return op.role == Role::kCall && OfCallees(node, op).uses_reserve;
+  }
+
+  bool may_be_differentiated() const { return may_be_differentiated_; }
+
  private:
   struct Summary {
     Effect effect = Effect::kBarrier;
     bool kernels_own_state = true;
     bool has_custom_gradient = false;
+    bool overwrites = false;
+    bool uses_reserve = false;
 
     void Include(const Summary& other);
   };
@@ -43,8 +56,7 @@ class Effects {
   std::vector<Summary> summaries_;
 };
 
-// kInPlace or kTpu if the node rules out every merge in its graph, else kNone.
-Reason ForbidsAllMerges(const NodeDef& node, const OpTraits& op,
-                        std::string_view device);
+// Such a node rules out every merge in its graph.
+bool IsForTpu(const OpTraits& op, std::string_view device);
 
 }  // namespace tf_plugin

@@ -132,7 +132,10 @@ absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
     if (source == function.ret().end()) {
       return Invalid("no node gives result '", arg.name(), "'");
     }
-    const NodeDef& def = builder.Own(Boundary("_Retval", arg, i));
+    NodeDef result = Boundary("_Retval", arg, i);
+    if (function.attr().contains(kDatasetFunctionAttr))
+      (*result.mutable_attr())[std::string(kDatasetFunctionAttr)].set_b(true);
+    const NodeDef& def = builder.Own(std::move(result));
     builder.AddUnlistedNode(def, library.Op(def.op()));
     TFP_RETURN_IF_ERROR(AddReference(id, source->second, builder));
   }
@@ -143,17 +146,17 @@ absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
     }
     builder.AddPin(target, Pin::kName);
   }
-  return std::move(builder).Finish();
+  return std::move(builder).Finish(library.allows_fragments());
 }
 
 absl::Status FunctionSource::Apply(const GraphView& view, const Edits& edits) {
   FunctionDef result = WithoutNodes(library_.function(id_));
-  for (NodeId id = 0; id < view.size(); ++id) {
-    const Node& node = view.node(id);
-    if (edits.removed(id) || node.role() == Role::kArgument) continue;
+  for (NodeId id = 0; id < edits.size(); ++id) {
+    const Role role = edits.added(id) ? Role::kPlain : view.node(id).role();
+    if (edits.removed(id) || role == Role::kArgument) continue;
     const absl::Span<const Port> inputs = edits.inputs(id);
-    if (node.role() == Role::kResult) {
-      TFP_ASSIGN_OR_RETURN((*result.mutable_ret())[node.def->name()],
+    if (role == Role::kResult) {
+      TFP_ASSIGN_OR_RETURN((*result.mutable_ret())[std::string(view.name(id))],
                            ReferenceTo(inputs[0], view, edits, library_));
       continue;
     }

@@ -55,13 +55,12 @@ absl::Status AddPins(const std::vector<std::string>& references, Pin pin,
 }
 
 // Reuses the strings that are there.
-void WriteInputs(const GraphView& view, absl::Span<const Port> inputs,
-                 NodeDef& def) {
+void WriteInputs(const Edits& edits, NodeId id, NodeDef& def) {
   def.clear_input();
-  for (const Port input : inputs) {
+  for (const Port input : edits.inputs(id)) {
     std::string& text = *def.add_input();
     if (input.is_control()) text += '^';
-    text += view.node(input.node).name();
+    text += edits.name(input.node);
     if (input.slot > 0) absl::StrAppend(&text, ":", input.slot);
   }
 }
@@ -101,10 +100,11 @@ absl::StatusOr<GraphView> GraphDefSource::View() {
                               interface_.allow_missing, builder));
   TFP_RETURN_IF_ERROR(
       AddPins(interface_.feeds, Pin::kFed, interface_.allow_missing, builder));
-  return std::move(builder).Finish();
+  return std::move(builder).Finish(library_.allows_fragments());
 }
 
-absl::Status GraphDefSource::Apply(const GraphView& view, const Edits& edits) {
+absl::Status GraphDefSource::Apply(const GraphView& /*view*/,
+                                   const Edits& edits) {
   GraphDef result;
   // Nodes of an earlier result move by pointer, so the view's names stay valid.
   std::vector<std::unique_ptr<NodeDef>> earlier;
@@ -114,14 +114,14 @@ absl::Status GraphDefSource::Apply(const GraphView& view, const Edits& edits) {
     for (auto def = earlier.rbegin(); def != earlier.rend(); ++def)
       def->reset(nodes.ReleaseLast());
   }
-  for (NodeId id = 0; id < view.size(); ++id) {
+  for (NodeId id = 0; id < edits.size(); ++id) {
     if (edits.removed(id)) continue;
     NodeDef* def = earlier.empty() || edits.redefined(id)
                        ? new NodeDef(edits.definition(id))
                        : earlier[id].release();
     result.mutable_node()->AddAllocated(def);
     if (edits.rewired(id) || edits.redefined(id)) {
-      WriteInputs(view, edits.inputs(id), *def);
+      WriteInputs(edits, id, *def);
     }
   }
   edited_ = std::move(result);

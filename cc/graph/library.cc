@@ -110,7 +110,7 @@ absl::Status Library::AppendCallees(const NodeDef& node, const OpTraits& op,
     const FunctionId id = Find(name);
     if (id != kNoFunction) {
       callees->push_back(id);
-    } else if (!allows_missing_ && Op(name).def == nullptr) {
+    } else if (!allows_fragments_ && Op(name).def == nullptr) {
       // A primitive op would be legal here.
       status = Invalid("node '", node.name(), "' calls function '", name,
                        "', which is not in the library");

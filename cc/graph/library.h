@@ -37,8 +37,10 @@ class Library {
   absl::Status Add(const FunctionDef& function);
   void SetGradient(std::string_view function, std::string_view gradient);
 
-  // Makes a call of a function that is not here no error.
-  void AllowMissingFunctions() { allows_missing_ = true; }
+  // For graphs that are only described: a call of a function that is not here
+  // is then no error, nor is a cycle of nodes.
+  void AllowFragments() { allows_fragments_ = true; }
+  bool allows_fragments() const { return allows_fragments_; }
 
   int size() const { return static_cast<int>(functions_.size()); }
   FunctionId Find(std::string_view name) const;
@@ -99,7 +101,7 @@ class Library {
 
   absl::StatusOr<std::vector<Call>> CallsFromGroup(FunctionId member);
 
-  bool allows_missing_ = false;
+  bool allows_fragments_ = false;
   std::vector<Entry> functions_;
   absl::flat_hash_map<std::string_view, FunctionId> ids_;
   std::vector<absl::InlinedVector<FunctionId, 1>> groups_;

@@ -40,12 +40,76 @@ constexpr std::array kHiddenState = {
 // oneDNN's quantized kernels add into their summand.
 constexpr std::array kInPlace = {"*Quantized*Sum*", "_FusedQuantized*"};
 
+// Python gets a writable view of each input's buffer.
+constexpr std::array kCallbacks = {"*PyFunc*"};
+
+constexpr std::array kSums = {"Add",           "AddV2", "AddN",
+                              "AccumulateNV2", "Sub",   "BiasAdd*"};
+constexpr std::array kProducts = {"Mul", "RealDiv", "Div"};
+// No kernel of these hands on a buffer that another node holds, and no pass of
+// stock Grappler puts an input in their place. Leaving one out only costs
+// merges.
+constexpr std::array kComputes = {"*MatMul*",
+                                  "Conv?D*",
+                                  "DepthwiseConv*",
+                                  "*FusedConv*",
+                                  "*FusedBatchNorm*",
+                                  "*Pool*",
+                                  "CudnnRNN*",
+                                  "Cholesky",
+                                  "Matrix*Solve",
+                                  "Gather*",
+                                  "OneHot",
+                                  "ArgM*",
+                                  "Relu*",
+                                  "LeakyRelu*",
+                                  "Elu*",
+                                  "Selu*",
+                                  "Sigmoid*",
+                                  "Tan*",
+                                  "Sin*",
+                                  "Cos",
+                                  "Cosh",
+                                  "Erf*",
+                                  "Exp",
+                                  "Expm1",
+                                  "Log",
+                                  "Log1p",
+                                  "*Softmax*",
+                                  "Softplus*",
+                                  "Sqrt*",
+                                  "Rsqrt*",
+                                  "Square*",
+                                  "Abs",
+                                  "Sign",
+                                  "Maximum",
+                                  "Minimum",
+                                  "FloorMod",
+                                  "Bitwise*",
+                                  "Less*",
+                                  "Greater*",
+                                  "Equal",
+                                  "NotEqual"};
+
 template <typename Patterns>
 bool MatchesAny(const Patterns& patterns, const std::string& name) {
   return std::any_of(patterns.begin(), patterns.end(), [&](const char* glob) {
     return (glob[0] == '*' || glob[0] == name[0]) &&
            fnmatch(glob, name.c_str(), 0) == 0;
   });
+}
+
+Flow FlowOf(const std::string& name) {
+  if (MatchesAny(kSums, name)) return Flow::kSum;
+  if (MatchesAny(kProducts, name)) return Flow::kProduct;
+  return MatchesAny(kComputes, name) ? Flow::kComputes : Flow::kMayForward;
+}
+
+bool TurnsInPlaceOn(std::string_view name, const AttrValue& value) {
+  if (!value.b()) return false;
+  const std::string lower = absl::AsciiStrToLower(name);
+  return absl::StrContains(lower, "in_place") ||
+         absl::StrContains(lower, "inplace");
 }
 
 Role RoleOf(std::string_view name) {
@@ -146,17 +210,26 @@ OpTraits TraitsOfOp(std::string_view name_view) {
     op.role = RoleOf(name);
     op.output_count = FixedOutputCount(*op.def);
     op.has_ref_output = HasRef(op.def->output_arg());
-    op.may_be_in_place =
-        HasAttr(*op.def, "in_place") || HasAttr(*op.def, "inplace");
+    op.flow = FlowOf(name);
+    op.is_partitioned_call =
+        op.role == Role::kCall && absl::EndsWith(name, "PartitionedCall");
+    op.has_branches = op.role == Role::kCall && !op.is_partitioned_call;
+    for (int slot = 0; slot < op.output_count; ++slot) {
+      if (IsReserveOutput(op.def->output_arg(slot).name()))
+        op.reserve_output = slot;
+    }
     op.is_cudnn_rnn =
         absl::StartsWith(name, "CudnnRNN") && HasAttr(*op.def, "dropout");
     for (const auto& attr : op.def->attr()) {
       op.may_name_functions |= absl::StrContains(attr.type(), "func");
+      op.in_place_by_default |=
+          TurnsInPlaceOn(attr.name(), attr.default_value());
     }
   } else {
-    op.may_name_functions = op.may_be_in_place = true;
+    op.may_name_functions = true;
   }
   op.verdict = Judge(name, op);
+  op.verdict.overwrites_inputs = MatchesAny(kCallbacks, name);
   return op;
 }
 
@@ -182,6 +255,27 @@ const AttrValue* FindAttrOrDefault(const NodeDef& node, const OpDef& op,
     }
   }
   return nullptr;
+}
+
+bool IsInPlace(const NodeDef& node, const OpTraits& op) {
+  if (op.verdict.never_merged == Reason::kInPlace) return true;
+  for (const auto& [name, value] : node.attr()) {
+    if (TurnsInPlaceOn(name, value)) return true;
+  }
+  return op.in_place_by_default &&
+         std::any_of(op.def->attr().begin(), op.def->attr().end(),
+                     [&](const OpDef::AttrDef& attr) {
+                       return !node.attr().contains(attr.name()) &&
+                              TurnsInPlaceOn(attr.name(), attr.default_value());
+                     });
+}
+
+bool FillsReserve(const NodeDef& node, const OpTraits& op,
+                  std::string_view device) {
+  if (op.reserve_output < 0) return false;
+  const AttrValue* training = FindAttrOrDefault(node, *op.def, "is_training");
+  return (training == nullptr || training->b()) &&
+         (op.is_cudnn_rnn || !absl::StrContains(device, "CPU"));
 }
 
 bool IsCommutative(const NodeDef& node, const OpTraits& op) {

@@ -63,6 +63,10 @@ ReasonText Describe(Reason reason) {
     case Reason::kOtherResources:
       return {"other_resources",
               "it is called with other resources, which TFLite would mix up"};
+    case Reason::kSummedInBranch:
+      return {
+          "summed_in_branch",
+          "Grappler breaks a branch whose gradient adds a tensor to itself"};
   }
   return {};
 }

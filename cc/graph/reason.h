@@ -31,6 +31,7 @@ enum class Reason : uint8_t {
   kLoopUnsettled,
   kKernelState,
   kOtherResources,
+  kSummedInBranch,
 };
 
 struct ReasonText {

@@ -4,12 +4,12 @@
 
 namespace tf_plugin {
 
-// Orders the nodes of `view` after the inputs that `inputs_of` gives them, back
-// edges aside. A graph that is in order already keeps that order. A cycle is an
-// error.
-template <typename InputsOf>
-absl::StatusOr<std::vector<NodeId>> TopologicalOrder(const GraphView& view,
-                                                     InputsOf inputs_of) {
+// Orders the nodes of a GraphView, or of Edits, after their inputs, back edges
+// aside. A graph that is in order already keeps that order. Another cycle is an
+// error, or with `cut_cycles` loses one edge.
+template <typename Graph>
+absl::StatusOr<std::vector<NodeId>> TopologicalOrder(const Graph& view,
+                                                     bool cut_cycles = false) {
   enum State : uint8_t { kUnseen, kOpen, kDone };
   std::vector<State> state(view.size(), kUnseen);
   std::vector<NodeId> order;
@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<NodeId>> TopologicalOrder(const GraphView& view,
   for (NodeId root = 0; root < view.size(); ++root) {
     if (state[root] != kUnseen) continue;
     state[root] = kOpen;
-    stack.emplace_back(root, inputs_of(root));
+    stack.emplace_back(root, view.inputs(root));
     while (!stack.empty()) {
       auto& [id, pending] = stack.back();
       if (pending.empty()) {
@@ -32,11 +32,12 @@ absl::StatusOr<std::vector<NodeId>> TopologicalOrder(const GraphView& view,
       pending.remove_prefix(1);
       if (state[input.node] == kDone || view.IsBackEdge(input, id)) continue;
       if (state[input.node] == kOpen) {
-        return Invalid("node '", view.node(input.node).name(),
+        if (cut_cycles) continue;
+        return Invalid("node '", view.name(input.node),
                        "' is on a cycle that is not a loop");
       }
       state[input.node] = kOpen;
-      stack.emplace_back(input.node, inputs_of(input.node));
+      stack.emplace_back(input.node, view.inputs(input.node));
     }
   }
   return order;

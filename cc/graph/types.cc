@@ -63,6 +63,13 @@ bool HasArgOfType(const google::protobuf::RepeatedPtrField<OpDef::ArgDef>& args,
                      [&](const auto& arg) { return arg.type() == type; });
 }
 
+bool IsDifferentiable(DataType type) {
+  return tensorflow::DataTypeIsFloating(type) ||
+         tensorflow::DataTypeIsComplex(type) ||
+         tensorflow::DataTypeIsQuantized(type) ||
+         type == tensorflow::DT_RESOURCE || type == tensorflow::DT_VARIANT;
+}
+
 bool IsShareable(DataType type) {
   return type != tensorflow::DT_INVALID && type != tensorflow::DT_RESOURCE &&
          type != tensorflow::DT_VARIANT && !tensorflow::IsRefType(type);

@@ -13,6 +13,9 @@ absl::StatusOr<DataTypes> OutputTypes(const NodeDef& node, const OpDef& op);
 bool HasArgOfType(const google::protobuf::RepeatedPtrField<OpDef::ArgDef>& args,
                   DataType type);
 
+// Whether TensorFlow gives a tensor of this type a gradient.
+bool IsDifferentiable(DataType type);
+
 // False for a variant, whose dtype alone does not say what it holds.
 bool IsShareable(DataType type);
 

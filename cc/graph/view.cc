@@ -154,7 +154,7 @@ int ViewBuilder::SlotOfUnnumberedOutput(std::string_view output) {
   return entry->second;
 }
 
-absl::StatusOr<GraphView> ViewBuilder::Finish() && {
+absl::StatusOr<GraphView> ViewBuilder::Finish(bool allow_cycles) && {
   for (const Node& node : view_.nodes_) {
     TFP_RETURN_IF_ERROR(CheckInputCount(node));
   }
@@ -164,9 +164,7 @@ absl::StatusOr<GraphView> ViewBuilder::Finish() && {
       colocation.target = view_.Find(name);
     }
   }
-  TFP_ASSIGN_OR_RETURN(view_.order_, TopologicalOrder(view_, [&](NodeId id) {
-                         return view_.inputs(id);
-                       }));
+  TFP_ASSIGN_OR_RETURN(view_.order_, TopologicalOrder(view_, allow_cycles));
   TFP_ASSIGN_OR_RETURN(view_.frames_, Frames::Of(view_));
   return std::move(view_);
 }

@@ -11,6 +11,10 @@ namespace tf_plugin {
 inline constexpr int kControlSlot = -1;
 inline constexpr std::string_view kGradientAttr = "_gradient_op_type";
 inline constexpr std::string_view kShapesAttr = "_output_shapes";
+// Of a function. Views repeat it on each result.
+inline constexpr std::string_view kDatasetFunctionAttr = "_tf_data_function";
+// Puts a node among those that Grappler must leave as they are.
+inline constexpr std::string_view kPreserveAttr = "_grappler_do_not_remove";
 inline constexpr std::string_view kColocationAttr = "_class";
 inline constexpr std::string_view kColocationPrefix = "loc:@";
 
@@ -71,6 +75,7 @@ class GraphView {
 
   int size() const { return static_cast<int>(nodes_.size()); }
   const Node& node(NodeId id) const { return nodes_[id]; }
+  std::string_view name(NodeId id) const { return nodes_[id].name(); }
   NodeId Find(std::string_view name) const;
 
   // Data inputs in order, then control inputs.
@@ -136,7 +141,7 @@ class ViewBuilder {
   int SlotOfUnnumberedOutput(std::string_view output);
 
   const GraphView& view() const { return view_; }
-  absl::StatusOr<GraphView> Finish() &&;
+  absl::StatusOr<GraphView> Finish(bool allow_cycles = false) &&;
 
  private:
   GraphView view_;

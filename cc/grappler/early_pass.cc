@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cc/grappler/attempt.h"
+#include "cc/grappler/device_slots.h"
 #include "cc/grappler/graph_source.h"
 #include "cc/passes/pipeline.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
@@ -46,16 +47,24 @@ absl::StatusOr<Library> LibraryOf(const GraphOptimizationPassOptions& pass) {
 class EarlyPass : public tensorflow::GraphOptimizationPass {
  public:
   absl::Status Run(const GraphOptimizationPassOptions& pass) override {
+    const std::shared_ptr<const Options> options = OptionsInForce();
+    if (options == nullptr) return absl::OkStatus();
+    TakeDeviceSlots();
     // A Session's graph comes by before its feeds are known.
     if (!pass.is_function_graph || pass.graph == nullptr ||
         pass.function_def == nullptr) {
       return absl::OkStatus();
     }
     tensorflow::Graph& graph = **pass.graph;
-    const std::shared_ptr<const Options> options = OptionsInForce();
-    if (options == nullptr || !HasSeveralOps(graph) ||
-        !ConfigAllowsPlugins(pass)) {
+    if (!HasSeveralOps(graph) || !ConfigAllowsPlugins(pass))
       return absl::OkStatus();
+    // Grappler's adapters do not get the function's attrs, but do get these
+    // nodes.
+    if (pass.function_def->attr().contains(kDatasetFunctionAttr)) {
+      for (tensorflow::Node* node : graph.op_nodes()) {
+        if (node->IsRetval())
+          node->AddAttr(std::string(kDatasetFunctionAttr), true);
+      }
     }
     const auto optimize = [&](Statistics& statistics) -> absl::StatusOr<bool> {
       TFP_ASSIGN_OR_RETURN(Library library, LibraryOf(pass));
@@ -64,7 +73,16 @@ class EarlyPass : public tensorflow::GraphOptimizationPass {
         control_outputs.push_back(entry.second);
       }
       LiveGraphSource source(graph, std::move(control_outputs), library);
-      return OptimizeInPlace(source, library, *options, statistics);
+      TFP_ASSIGN_OR_RETURN(
+          const bool changed,
+          OptimizeInPlace(source, library, *options, statistics));
+      for (FunctionId id = 0; id < library.size(); ++id) {
+        if (!library.replaced(id) || pass.flib_def == nullptr) continue;
+        const FunctionDef& marked = library.function(id);
+        TFP_RETURN_IF_ERROR(
+            pass.flib_def->ReplaceFunction(marked.signature().name(), marked));
+      }
+      return changed;
     };
     const auto snapshot = [&] {
       GraphDef def;

@@ -50,7 +50,8 @@ absl::StatusOr<GraphView> LiveGraphSource::View() {
 absl::StatusOr<std::vector<tensorflow::Node*>> LiveGraphSource::AddReplacements(
     const Edits& edits) {
   std::vector<tensorflow::Node*> current = nodes_;
-  for (NodeId id = 0; id < static_cast<NodeId>(nodes_.size()); ++id) {
+  current.resize(edits.size());
+  for (NodeId id = 0; id < edits.size(); ++id) {
     if (!edits.redefined(id)) continue;
     NodeDef def = edits.definition(id);
     def.clear_input();
@@ -63,9 +64,11 @@ absl::StatusOr<std::vector<tensorflow::Node*>> LiveGraphSource::AddReplacements(
       return added.status();
     }
     current[id] = *added;
+    const tensorflow::Node& like =
+        *nodes_[edits.added(id) ? edits.neighbour(id) : id];
     current[id]->set_assigned_device_name_index(
-        nodes_[id]->assigned_device_name_index());
-    current[id]->SetStackTrace(nodes_[id]->GetStackTrace());
+        like.assigned_device_name_index());
+    current[id]->SetStackTrace(like.GetStackTrace());
   }
   return current;
 }
@@ -74,7 +77,7 @@ absl::Status LiveGraphSource::Apply(const GraphView& view, const Edits& edits) {
   TFP_ASSIGN_OR_RETURN(const std::vector<tensorflow::Node*> current,
                        AddReplacements(edits));
   std::vector<const tensorflow::Edge*> old_edges;
-  for (NodeId id = 0; id < view.size(); ++id) {
+  for (NodeId id = 0; id < edits.size(); ++id) {
     const absl::Span<const Port> inputs = edits.inputs(id);
     if (edits.removed(id) ||
         (!edits.rewired(id) && !edits.redefined(id) &&

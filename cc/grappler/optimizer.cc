@@ -4,6 +4,7 @@
 
 #include "cc/grappler/attempt.h"
 #include "cc/passes/pipeline.h"
+#include "tensorflow/core/grappler/clusters/cluster.h"
 #include "tensorflow/core/grappler/grappler_item.h"
 
 namespace tf_plugin {
@@ -16,6 +17,14 @@ Interface InterfaceOf(const tensorflow::grappler::GrapplerItem& item) {
   interface.outputs.assign(preserved.begin(), preserved.end());
   for (const auto& feed : item.feed) interface.feeds.push_back(feed.first);
   return interface;
+}
+
+// Only an executor hands Grappler its own devices. Freezing, TFLite, TF-TRT and
+// ahead-of-time compilation describe a machine instead, and keep the result.
+Stage StageOf(const tensorflow::grappler::Cluster* cluster) {
+  const bool runs = cluster != nullptr && cluster->type() == "virtual" &&
+                    cluster->GetDeviceSet() != nullptr;
+  return runs ? Stage::kRunning : Stage::kStored;
 }
 
 }  // namespace
@@ -35,7 +44,7 @@ absl::Status Optimizer::Init(
   return absl::OkStatus();
 }
 
-absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* /*cluster*/,
+absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* cluster,
                                  const tensorflow::grappler::GrapplerItem& item,
                                  GraphDef* result) {
   const std::shared_ptr<const Options> options =
@@ -43,7 +52,7 @@ absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* /*cluster*/,
   const auto optimize = [&](Statistics& statistics) -> absl::StatusOr<bool> {
     TFP_ASSIGN_OR_RETURN(
         std::optional<GraphDef> optimized,
-        OptimizeGraphDef(item.graph, InterfaceOf(item), Stage::kRunning,
+        OptimizeGraphDef(item.graph, InterfaceOf(item), StageOf(cluster),
                          *options, statistics));
     if (!optimized) return false;
     *result = *std::move(optimized);

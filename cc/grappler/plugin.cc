@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "cc/grappler/attempt.h"
+#include "cc/grappler/device_slots.h"
 #include "cc/grappler/early_pass.h"
 #include "cc/grappler/optimizer.h"
 #include "tensorflow/c/experimental/grappler/grappler.h"
@@ -15,25 +16,6 @@ namespace tf_plugin {
 namespace {
 
 using tensorflow::grappler::CustomGraphOptimizerRegistry;
-using tensorflow::grappler::PluginGraphOptimizerRegistry;
-
-bool HasPlugin(const std::string& device_type) {
-  return !PluginGraphOptimizerRegistry::CreateOptimizers({device_type}).empty();
-}
-
-void RegisterPluginOptimizer(const std::string& device_type) {
-  if (HasPlugin(device_type)) {
-    Warn(absl::StrCat("another Grappler plugin holds the ", device_type,
-                      ". tf.function is still optimized there; a Session needs "
-                      "session_config()"));
-    return;
-  }
-  // The default constructor leaves `disable_model_pruning` uninitialised.
-  tensorflow::grappler::ConfigList config(false, {});
-  PluginGraphOptimizerRegistry::RegisterPluginOptimizerOrDie(
-      [] { return new Optimizer(Optimizer::Mode::kPlugin); }, device_type,
-      config);
-}
 
 }  // namespace
 
@@ -52,10 +34,10 @@ void Enable(Options options) {
   static std::once_flag once;
   std::call_once(once, [] {
     RegisterCustomOptimizer();
-    RegisterPluginOptimizer("CPU");
-    RegisterPluginOptimizer("GPU");
     RegisterEarlyPass();
   });
+  // Otherwise the early pass takes them, when the first graph comes by.
+  if (HasCreatedSession()) TakeDeviceSlots();
   SetOptionsInForce(std::make_shared<Options>(std::move(options)));
 }
 
@@ -78,7 +60,7 @@ void TF_InitGraph(TP_OptimizerRegistrationParams* params,
   }
   // TensorFlow keeps the pointer.
   auto* unused_type = new std::string("TF_PLUGIN_NO_DEVICE");
-  while (tf_plugin::HasPlugin(*unused_type)) *unused_type += '_';
+  while (tf_plugin::IsSlotTaken(*unused_type)) *unused_type += '_';
   params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
   params->device_type = unused_type->c_str();
   params->optimizer->optimize_func = [](void*, const TF_Buffer*,

@@ -17,8 +17,9 @@ inline constexpr const char* kOptimizerName = "SubgraphDedup";
 // must not race with a thread that is building an executable graph.
 void RegisterCustomOptimizer();
 
-// Registers all adapters, once, and optimizes graphs built from now on. A
-// device that another plugin holds is left to it.
+// Optimizes graphs built from now on. If any device has another plugin's
+// optimizer, that means functions alone, and Sessions need the custom
+// optimizer.
 void Enable(Options options);
 void Disable();
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "cc/graph/reachability.h"
+#include "cc/graph/renaming.h"
+
 namespace tf_plugin {
 namespace {
 
@@ -27,90 +30,44 @@ std::vector<Port> ResourcesOf(absl::Span<const Port> inputs,
 }
 
 // Visits the names of the functions that a node runs, and may change them.
-void ForEachCallee(NodeDef& node, const OpTraits& op,
-                   absl::FunctionRef<void(std::string&)> visit) {
-  if (op.is_function) visit(*node.mutable_op());
-  for (auto& [name, value] : *node.mutable_attr()) {
-    if (value.has_func()) visit(*value.mutable_func()->mutable_name());
-    if (!value.has_list()) continue;
-    for (NameAttrList& function : *value.mutable_list()->mutable_func()) {
-      visit(*function.mutable_name());
-    }
-  }
+void RenameCallees(NodeDef& node, const OpTraits& op,
+                   absl::FunctionRef<void(std::string&)> rename) {
+  if (op.is_function) rename(*node.mutable_op());
+  RenameFunctionsIn(*node.mutable_attr(), rename);
+}
+
+bool MayShare(FunctionId id, const PassContext& context) {
+  const FunctionUses& uses = context.uses;
+  return context.effects.MayShareDefinition(id) && !uses.IsOverwritten(id) &&
+         !uses.IsRewrittenByGradients(id) && !uses.IsServedListLoop(id);
 }
 
 // The functions that stay, closed under all that they name.
 class KeptFunctions {
  public:
   explicit KeptFunctions(const PassContext& context)
-      : library_(context.library),
-        functions_(context.functions),
-        kept_(library_.size()),
-        kept_of_class_(library_.size(), kNoFunction) {}
+      : functions_(context.functions),
+        kept_(context.library),
+        kept_of_class_(context.library.size(), kNoFunction) {}
 
-  bool Contains(FunctionId id) const { return kept_[id]; }
-  FunctionId EqualTo(FunctionId id) const {
+  bool Contains(FunctionId id) const { return kept_.Contains(id); }
+  FunctionId EqualTo(FunctionId id) {
+    for (; indexed_ < kept_.members().size(); ++indexed_) {
+      const FunctionId member = kept_.members()[indexed_];
+      kept_of_class_[functions_.class_of(member)] = member;
+    }
     return kept_of_class_[functions_.class_of(id)];
   }
 
-  void Keep(FunctionId id) {
-    Push(id);
-    Close();
-  }
-  void KeepCalleesOf(const NodeDef& node) {
-    PushCallees(node);
-    Close();
-  }
+  void Keep(FunctionId id) { kept_.Add(id); }
+  void KeepCalleesOf(const NodeDef& node) { kept_.AddNamedBy(node); }
 
  private:
-  void Push(FunctionId id) {
-    if (id == kNoFunction || kept_[id]) return;
-    for (const FunctionId variant : library_.variants(id)) {
-      kept_[variant] = true;
-      kept_of_class_[functions_.class_of(variant)] = variant;
-      pending_.push_back(variant);
-    }
-  }
-
-  // Private attrs can name functions too, whatever the op.
-  void PushNamed(const AttrMap& attrs) {
-    ForEachFunctionName(
-        attrs, [&](std::string_view name) { Push(library_.Find(name)); });
-  }
-  void PushCallees(const NodeDef& node) {
-    Push(library_.Find(node.op()));
-    PushNamed(node.attr());
-  }
-
-  void Close() {
-    while (!pending_.empty()) {
-      const FunctionDef& function = library_.function(pending_.back());
-      pending_.pop_back();
-      PushNamed(function.attr());
-      for (const NodeDef& node : function.node_def()) PushCallees(node);
-    }
-  }
-
-  const Library& library_;
   const FunctionClasses& functions_;
-  std::vector<bool> kept_;
+  Reachable kept_;
   std::vector<FunctionId> kept_of_class_;
-  std::vector<FunctionId> pending_;
+  size_t indexed_ = 0;
 };
-
-void RenamePartners(FunctionId id, const KeptFunctions& kept,
-                    Library& library) {
-  for (const std::string_view attr : kPartnerAttrs) {
-    const AttrValue* name = FindAttr(library.function(id).attr(), attr);
-    const FunctionId partner =
-        name == nullptr ? kNoFunction : library.Find(name->s());
-    if (partner == kNoFunction || kept.Contains(partner)) continue;
-    FunctionDef function = library.Release(id);
-    (*function.mutable_attr())[std::string(attr)].set_s(
-        std::string(library.name(kept.EqualTo(partner))));
-    library.Replace(id, std::move(function));
-  }
-}
 
 }  // namespace
 
@@ -129,9 +86,9 @@ Edits FunctionMerger::RetargetCalls(const GraphView& view,
   absl::flat_hash_map<std::pair<FunctionId, std::vector<Port>>, FunctionId>
       called_with;
   const auto target_of = [&](NodeId call, FunctionId callee) {
-    if (callee == kNoFunction || !context.effects.MayShareDefinition(callee))
-      return callee;
+    if (callee == kNoFunction || !MayShare(callee, context)) return callee;
     const FunctionId first = context.functions.class_of(callee);
+    if (!MayShare(first, context)) return callee;
     const FunctionDef& function = library.function(callee);
     if (!TakesResources(function)) return first;
     if (view.node(call).role() != Role::kCall) return callee;
@@ -141,14 +98,14 @@ Edits FunctionMerger::RetargetCalls(const GraphView& view,
     return least = std::min(least, callee);
   };
   for (auto& call : calls) {  // Fills `called_with`.
-    ForEachCallee(
+    RenameCallees(
         call.second, *view.node(call.first).op,
         [&](std::string& name) { target_of(call.first, library.Find(name)); });
   }
   Edits edits(view);
   for (auto& call : calls) {
     bool changed = false;
-    ForEachCallee(call.second, *view.node(call.first).op,
+    RenameCallees(call.second, *view.node(call.first).op,
                   [&](std::string& name) {
                     const FunctionId callee = library.Find(name);
                     const FunctionId target = target_of(call.first, callee);
@@ -165,7 +122,7 @@ Edits FunctionMerger::RetargetCalls(const GraphView& view,
 std::vector<bool> FunctionMerger::FindRedundant(
     const GraphView& main, absl::Span<const FunctionId> groups,
     const PassContext& context) {
-  Library& library = context.library;
+  const Library& library = context.library;
   std::vector<bool> compared(library.size());
   for (const FunctionId group : groups) {
     for (const FunctionId id : library.variants(group)) compared[id] = true;
@@ -191,11 +148,7 @@ std::vector<bool> FunctionMerger::FindRedundant(
   std::vector<bool> redundant(library.size());
   for (FunctionId id = 0; id < library.size(); ++id) {
     redundant[id] = !kept.Contains(id);
-    if (redundant[id]) {
-      merged_into_[id] = kept.EqualTo(id);
-    } else {
-      RenamePartners(id, kept, library);
-    }
+    if (redundant[id]) merged_into_[id] = kept.EqualTo(id);
   }
   return redundant;
 }

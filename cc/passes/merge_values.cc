@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "cc/graph/overwrites.h"
 #include "cc/graph/types.h"
 #include "cc/passes/debts.h"
+#include "cc/passes/guards.h"
 #include "cc/passes/refusals.h"
 
 namespace tf_plugin {
@@ -155,9 +157,11 @@ class Rewrite {
                            OutputCount(*victim.def, *victim.op));
       for (int slot = 0; slot < count; ++slot)
         inputs_.push_back({survivor, slot});
-    } else if (needs_[id] >= Need::kControl) {
-      inputs_.push_back({survivor, kControlSlot});
     }
+    // A call's outputs need not wait for its checks.
+    if (needs_[id] >= Need::kControl &&
+        (inputs_.empty() || classes_.facts(id).checks))
+      inputs_.push_back({survivor, kControlSlot});
     AppendCreditors(id);
     edits_.Redefine(id, std::move(def));
     edits_.SetInputs(id, inputs_);
@@ -202,7 +206,7 @@ class Rewrite {
 void RecordMerges(const GraphView& view, const ValueClasses& classes,
                   const PassContext& context) {
   Statistics& statistics = context.statistics;
-  const std::string scope(context.scope);
+  const std::string scope = context.scope();
   for (NodeId id = 0; id < view.size(); ++id) {
     const NodeId survivor = classes.survivor_of(id);
     if (survivor == id) continue;
@@ -223,6 +227,27 @@ void RecordMerges(const GraphView& view, const ValueClasses& classes,
   }
 }
 
+// By node: why its place in the graph keeps it apart, if it does.
+std::vector<Reason> FindKept(const GraphView& view,
+                             const PassContext& context) {
+  std::vector<Reason> kept(view.size(), Reason::kNone);
+  const std::vector<bool> overwritten = FindOverwritten(view, context.effects);
+  std::vector<NodeId> returned;
+  for (NodeId id = 0; id < view.size(); ++id) {
+    const Node& node = view.node(id);
+    if (!overwritten.empty() && overwritten[id]) kept[id] = Reason::kInPlace;
+    if (context.options.Excludes(node.def->name()))
+      kept[id] = Reason::kExcluded;
+    if (node.role() == Role::kResult)
+      returned.push_back(view.inputs(id)[0].node);
+  }
+  // Python's gradient needs a tensor for each result, as in all that it traces.
+  if (context.is_stored && returned.size() > 1) {
+    for (const NodeId id : returned) kept[id] = Reason::kPinned;
+  }
+  return kept;
+}
+
 }  // namespace
 
 absl::StatusOr<ValueMerges> MergeValues(const GraphView& view,
@@ -230,17 +255,21 @@ absl::StatusOr<ValueMerges> MergeValues(const GraphView& view,
                                         bool explain_refusals) {
   TensorPool pool;
   const LabelWriter writer(context.functions.RulesForCallers(&pool));
-  const auto is_excluded = [&](const Node& node) {
-    return (context.kept != nullptr && context.kept->contains(node.name())) ||
-           (!context.options.exclude.empty() &&
-            context.options.Excludes(node.def->name()));
-  };
-  ValueClasses classes(view, GatherFacts(view, context.effects, is_excluded),
-                       writer);
-  if (explain_refusals) RecordRefusals(view, classes, context);
-  if (!classes.found_twins()) return ValueMerges{Edits(view)};
-  RecordMerges(view, classes, context);
-  return Rewrite(view, classes).Plan();
+  std::vector<Reason> kept = FindKept(view, context);
+  std::optional<ValueClasses> classes;
+  classes.emplace(view, GatherFacts(view, context.effects, kept), writer);
+  if (classes->found_twins() && context.effects.may_be_differentiated()) {
+    const std::vector<NodeId> terms = TwinTermsOfBranches(
+        view, *classes,
+        context.body != kNoFunction && context.uses.RunsInBranch(context.body));
+    for (const NodeId id : terms) kept[id] = Reason::kSummedInBranch;
+    if (!terms.empty())
+      classes.emplace(view, GatherFacts(view, context.effects, kept), writer);
+  }
+  if (explain_refusals) RecordRefusals(view, *classes, context);
+  if (!classes->found_twins()) return ValueMerges{Edits(view)};
+  RecordMerges(view, *classes, context);
+  return Rewrite(view, *classes).Plan();
 }
 
 }  // namespace tf_plugin

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cc/graph/edits.h"
-#include "cc/graph/effects.h"
+#include "cc/graph/function_uses.h"
 #include "cc/passes/options.h"
 #include "cc/passes/statistics.h"
 #include "cc/signature/function_classes.h"
@@ -14,11 +14,15 @@ struct PassContext {
   const Options& options;
   Library& library;
   const Effects& effects;
+  const FunctionUses& uses;
   const FunctionClasses& functions;
   Statistics& statistics;
-  std::string_view scope;  // The function's name, for the statistics.
-  // Nodes to leave alone, besides those that the options exclude.
-  const absl::flat_hash_set<std::string>* kept = nullptr;
+  bool is_stored;                 // The graph is kept, not about to run.
+  FunctionId body = kNoFunction;  // Whose body the view is.
+
+  std::string scope() const {
+    return body == kNoFunction ? "" : std::string(library.name(body));
+  }
 };
 
 }  // namespace tf_plugin

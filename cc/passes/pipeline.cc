@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/strings/match.h"
 #include "cc/graph/function_source.h"
+#include "cc/graph/renaming.h"
+#include "cc/passes/guards.h"
 #include "cc/passes/merge_functions.h"
 #include "cc/passes/merge_values.h"
 #include "cc/signature/node_facts.h"
@@ -25,6 +26,8 @@ class Workpiece {
       TFP_ASSIGN_OR_RETURN(GraphView fresh, source_.View());
       view_ = std::make_unique<GraphView>(std::move(fresh));
       size_ = view_->size();
+      for (NodeId id = 0; id < size_; ++id)
+        may_need_guards_ |= MayNeedGuard(view_->node(id));
     }
     return view_.get();
   }
@@ -32,12 +35,20 @@ class Workpiece {
   absl::Status Apply(const Edits& edits) {
     if (edits.empty()) return absl::OkStatus();
     TFP_RETURN_IF_ERROR(edits.Check());
+    size_ = edits.size();
     for (NodeId id = 0; id < view_->size(); ++id)
       size_ -= edits.removed(id) ? 1 : 0;
     TFP_RETURN_IF_ERROR(source_.Apply(*view_, edits));
     view_.reset();
     changed_ = true;
     return absl::OkStatus();
+  }
+
+  absl::Status Guard(Library& library) {
+    if (size_ > 0 && !may_need_guards_) return absl::OkStatus();
+    TFP_ASSIGN_OR_RETURN(const GraphView* current, view());
+    TFP_ASSIGN_OR_RETURN(const Edits edits, AddGuards(*current, library));
+    return Apply(edits);
   }
 
   int size() const { return size_; }
@@ -48,6 +59,7 @@ class Workpiece {
   std::unique_ptr<GraphView> view_;
   int size_ = 0;
   bool changed_ = false;
+  bool may_need_guards_ = false;
 };
 
 absl::Status MergeInRounds(Workpiece& graph, const PassContext& context,
@@ -84,17 +96,26 @@ class Pipeline {
     TFP_RETURN_IF_ERROR(FindFunctions(*view));
     if (const std::optional<Decision> ban = FindBan(*view)) {
       statistics_.refusals.push_back(*ban);
-      if (ban->refusal == Reason::kInPlace) ProtectCallees();
       return absl::OkStatus();
     }
-    const Effects effects(library_, groups_, stage_ == Stage::kStored);
-    PassContext context{options_,   library_,    effects,
-                        functions_, statistics_, {}};
+    const bool is_stored = stage_ == Stage::kStored;
+    const Effects effects(library_, groups_, is_stored);
+    TFP_ASSIGN_OR_RETURN(
+        const FunctionUses uses,
+        FunctionUses::Of(*view, library_, groups_, effects, is_stored));
+    for (FunctionId id = 0; id < library_.size(); ++id) {
+      if (uses.IsOverwritten(id) || uses.IsUsedOpaquely(id))
+        edits_body_[id] = false;
+      if (uses.IsOverwritten(id) && !is_stored) Protect(id);
+    }
+    PassContext context{options_,   library_,    effects,  uses,
+                        functions_, statistics_, is_stored};
     for (const FunctionId group : groups_) {
       TFP_RETURN_IF_ERROR(OptimizeBodies(group, context));
       if (options_.merge_functions) TFP_RETURN_IF_ERROR(functions_.Add(group));
     }
     TFP_RETURN_IF_ERROR(Optimize(main_, context));
+    if (statistics_.merged_nodes > 0) TFP_RETURN_IF_ERROR(GuardAll());
     statistics_.nodes_after = main_.size();
     if (edits_library_ && functions_.has_duplicates()) {
       TFP_ASSIGN_OR_RETURN(view, main_.view());
@@ -122,9 +143,7 @@ class Pipeline {
       const auto known = static_cast<std::ptrdiff_t>(roots.size());
       TFP_RETURN_IF_ERROR(library_.AppendCallees(*node.def, *node.op, &roots));
       // At run time TensorFlow hands over other bodies as graphs of their own.
-      if (node.role() != Role::kCall ||
-          absl::EndsWith(node.def->op(), "PartitionedCall"))
-        continue;
+      if (node.role() != Role::kCall || node.op->is_partitioned_call) continue;
       for (auto callee = roots.begin() + known; callee != roots.end();
            ++callee) {
         edits_body_[*callee] = true;
@@ -144,20 +163,17 @@ class Pipeline {
   std::optional<Decision> FindBan(const GraphView& view) {
     for (NodeId id = 0; id < view.size(); ++id) {
       const Node& node = view.node(id);
-      const Reason reason = ForbidsAllMerges(*node.def, *node.op, node.device);
-      if (reason == Reason::kNone) continue;
+      if (!IsForTpu(*node.op, node.device)) continue;
       return Decision{Kind::kNode,    "", node.def->name(),
-                      node.def->op(), "", reason};
+                      node.def->op(), "", Reason::kTpu};
     }
     for (const FunctionId group : groups_) {
       for (const FunctionId id : library_.variants(group)) {
         for (const NodeDef& def : library_.function(id).node_def()) {
-          const Reason reason =
-              ForbidsAllMerges(def, library_.Op(def.op()), def.device());
-          if (reason == Reason::kNone) continue;
+          if (!IsForTpu(library_.Op(def.op()), def.device())) continue;
           return Decision{Kind::kNode, std::string(library_.name(id)),
                           def.name(),  def.op(),
-                          "",          reason};
+                          "",          Reason::kTpu};
         }
       }
     }
@@ -166,23 +182,27 @@ class Pipeline {
 
   // TensorFlow optimizes a callee on its own later, where the caller's in-place
   // op is out of sight. Two of its results must not become one buffer then.
-  void ProtectCallees() {
-    if (stage_ != Stage::kRunning || !edits_library_) return;
-    for (const FunctionId group : groups_) {
-      for (const FunctionId id : library_.variants(group)) {
-        const auto& nodes = library_.function(id).node_def();
-        if (std::all_of(nodes.begin(), nodes.end(), [](const NodeDef& def) {
-              return def.attr().contains(kKeepAttr);
-            })) {
-          continue;
-        }
-        FunctionDef function = library_.function(id);
-        for (NodeDef& def : *function.mutable_node_def()) {
-          (*def.mutable_attr())[std::string(kKeepAttr)].set_b(true);
-        }
-        library_.Replace(id, std::move(function));
-      }
+  void Protect(FunctionId id) {
+    const auto& nodes = library_.function(id).node_def();
+    if (std::all_of(nodes.begin(), nodes.end(), [](const NodeDef& def) {
+          return def.attr().contains(kKeepAttr);
+        })) {
+      return;
     }
+    FunctionDef function = library_.function(id);
+    for (NodeDef& def : *function.mutable_node_def()) {
+      (*def.mutable_attr())[std::string(kKeepAttr)].set_b(true);
+    }
+    library_.Replace(id, std::move(function));
+  }
+
+  absl::Status GuardAll() {
+    for (FunctionId id = 0; edits_library_ && id < library_.size(); ++id) {
+      if (!edits_body_[id] || !HasKnownBody(library_.function(id))) continue;
+      FunctionSource source(library_, id);
+      TFP_RETURN_IF_ERROR(Workpiece(source).Guard(library_));
+    }
+    return main_.Guard(library_);
   }
 
   absl::Status OptimizeBodies(FunctionId group, PassContext context) {
@@ -192,8 +212,9 @@ class Pipeline {
       if (!HasKnownBody(function) || !edits_body_[id]) continue;
       FunctionSource source(library_, id);
       Workpiece body(source);
-      context.scope = library_.name(id);
-      TFP_RETURN_IF_ERROR(InFunction(context.scope, Optimize(body, context)));
+      context.body = id;
+      TFP_RETURN_IF_ERROR(
+          InFunction(library_.name(id), Optimize(body, context)));
     }
     return absl::OkStatus();
   }
@@ -237,7 +258,9 @@ absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
   GraphDef result = source.ReleaseWithoutLibrary();
   if (!graph.has_library()) return result;
   FunctionDefLibrary& functions = *result.mutable_library();
+  absl::flat_hash_set<std::string_view> changed;
   for (FunctionId id = 0; id < library.size(); ++id) {
+    if (library.replaced(id)) changed.insert(library.name(id));
     if (!pipeline.redundant(id))
       *functions.add_function() = library.Release(id);
   }
@@ -247,12 +270,22 @@ absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
   }
   *functions.mutable_registered_gradients() =
       graph.library().registered_gradients();
+  if (stage == Stage::kStored) {
+    const auto is_changed = [&](const FunctionDef& function) {
+      return changed.contains(function.signature().name());
+    };
+    TFP_RETURN_IF_ERROR(RenameChangedFunctions(is_changed, result).status());
+  }
   return result;
 }
 
 absl::Status MergeAllValues(GraphSource& source, const PassContext& context) {
   Workpiece graph(source);
   return MergeInRounds(graph, context, /*explain_refusals=*/false);
+}
+
+absl::Status AddAllGuards(GraphSource& source, Library& library) {
+  return Workpiece(source).Guard(library);
 }
 
 absl::StatusOr<bool> OptimizeInPlace(GraphSource& source, Library& library,

@@ -25,7 +25,10 @@ absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
 // The value merges alone, in one graph or body.
 absl::Status MergeAllValues(GraphSource& source, const PassContext& context);
 
-// For a graph that is about to run, and whose functions must stay as they are.
+// Call it once any value in the model has merged. See guards.h.
+absl::Status AddAllGuards(GraphSource& source, Library& library);
+
+// For a graph that is about to run. Its functions are at most marked.
 // Every set of edits is checked before it is applied. Returns whether any was.
 absl::StatusOr<bool> OptimizeInPlace(GraphSource& source, Library& library,
                                      const Options& options,

@@ -24,7 +24,7 @@ Reason WhyApart(const GraphView& view, const ValueClasses& classes, NodeId a,
 void RecordRefusals(const GraphView& view, ValueClasses& classes,
                     const PassContext& context) {
   std::vector<Decision>& refusals = context.statistics.refusals;
-  const std::string scope(context.scope);
+  const std::string scope = context.scope();
   const Frames& frames = view.frames();
   ValueNumbering& numbering = classes.numbering();
   SequenceTable keys;

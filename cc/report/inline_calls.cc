@@ -1,5 +1,9 @@
 #include "cc/report/inline_calls.h"
 
+#include <numeric>
+
+#include "cc/graph/reachability.h"
+#include "cc/graph/renaming.h"
 #include "tensorflow/core/common_runtime/graph_constructor.h"
 #include "tensorflow/core/common_runtime/lower_function_call_op.h"
 #include "tensorflow/core/graph/algorithm.h"
@@ -13,12 +17,58 @@ bool RunsAsOneXlaProgram(const tensorflow::Node& node) {
   return flag != nullptr && flag->b();
 }
 
+// Calls that nest in pairs double the graph at every level, and each level
+// makes the names below it longer. So this counts before anything is inlined.
+absl::Status CheckInlinedSize(const tensorflow::Graph& graph,
+                              const GraphDef& graph_def) {
+  constexpr int kMostDepth = 64;
+  constexpr int kMostGrowth = 20;
+  int64_t most_nodes = 20'000;
+  ForEachNode(graph_def, [&](const NodeDef&) { most_nodes += kMostGrowth; });
+
+  TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph_def.library()));
+  struct Extent {
+    int64_t nodes = 0;
+    int depth = 0;
+  };
+  std::vector<Extent> extents(library.size());
+  const auto add = [&](const NodeDef& node, Extent& caller) {
+    ++caller.nodes;
+    if (!library.Op(node.op()).is_partitioned_call) return;
+    ForEachCallee(node, library, [&](FunctionId callee) {
+      caller.nodes =
+          std::min(caller.nodes + extents[callee].nodes, most_nodes + 1);
+      caller.depth = std::max(caller.depth, extents[callee].depth + 1);
+    });
+  };
+  std::vector<FunctionId> all(library.size());
+  std::iota(all.begin(), all.end(), 0);
+  TFP_ASSIGN_OR_RETURN(const std::vector<FunctionId> groups,
+                       library.CalleesFirst(all));
+  for (const FunctionId group : groups) {
+    for (const FunctionId id : library.variants(group)) {
+      for (const NodeDef& node : library.function(id).node_def())
+        add(node, extents[id]);
+    }
+  }
+  Extent whole;
+  for (const tensorflow::Node* node : graph.op_nodes()) add(node->def(), whole);
+  if (whole.nodes > most_nodes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("that would give more than ", most_nodes,
+                     " nodes, the limit for a model of this size"));
+  }
+  if (whole.depth > kMostDepth) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "they nest ", whole.depth, " deep, and the limit is ", kMostDepth));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<GraphDef> InlineCalls(const GraphDef& graph_def,
                                      const std::vector<std::string>& outputs) {
-  // Calls that nest in pairs can double the graph at every level.
-  constexpr int kMostNodes = 2'000'000;
   tensorflow::Graph graph(tensorflow::OpRegistry::Global());
   tensorflow::GraphConstructorOptions options;
   options.allow_internal_ops = true;
@@ -33,6 +83,7 @@ absl::StatusOr<GraphDef> InlineCalls(const GraphDef& graph_def,
     if (names.contains(node->name())) needed.insert(node);
   }
   tensorflow::PruneForReverseReachability(&graph, std::move(needed));
+  TFP_RETURN_IF_ERROR(CheckInlinedSize(graph, graph_def));
 
   // Inlined nodes get new ids at the end, so this reaches nested calls too.
   for (int id = 0; id < graph.num_node_ids(); ++id) {
@@ -40,10 +91,6 @@ absl::StatusOr<GraphDef> InlineCalls(const GraphDef& graph_def,
     if (node == nullptr || !node->IsPartitionedCall() ||
         RunsAsOneXlaProgram(*node))
       continue;
-    if (graph.num_nodes() > kMostNodes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("it would have over ", kMostNodes, " nodes"));
-    }
     TFP_RETURN_IF_ERROR(tensorflow::RewriteFunctionCallNode(
         node, &graph, graph.flib_def(), names.contains(node->name())));
   }

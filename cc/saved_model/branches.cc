@@ -8,13 +8,6 @@
 
 namespace tf_plugin {
 
-bool IsRewrittenByGradients(const FunctionDef& branch) {
-  const auto& args = branch.signature().input_arg();
-  return std::any_of(args.begin(), args.end(), [](const auto& arg) {
-    return IsDifferentiable(arg.type());
-  });
-}
-
 absl::Status GiveEachOpItsOwnBranches(MetaGraphDef& model) {
   TFP_ASSIGN_OR_RETURN(Library library,
                        Library::Of(model.graph_def().library()));
@@ -28,7 +21,7 @@ absl::Status GiveEachOpItsOwnBranches(MetaGraphDef& model) {
   // Copies come last, so this reaches the ops inside them.
   for (int index = 0; index < functions.size(); ++index) {
     for (NodeDef& node : *functions[index].mutable_node_def()) {
-      if (!HasBranches(node, library.Op(node.op()))) continue;
+      if (!library.Op(node.op()).has_branches) continue;
       std::map<std::string, std::string>
           own_names;  // In order, which attrs are not.
       ForEachFunctionName(node.attr(), [&](std::string_view name) {
@@ -36,7 +29,7 @@ absl::Status GiveEachOpItsOwnBranches(MetaGraphDef& model) {
       });
       for (auto& [name, own_name] : own_names) {
         const FunctionDef* branch = by_name[name];
-        if (branch == nullptr || !IsRewrittenByGradients(*branch) ||
+        if (branch == nullptr || !TakesDifferentiable(*branch) ||
             owned.insert(name).second)
           continue;
         FunctionDef& copy = *functions.Add() = *branch;

@@ -2,19 +2,9 @@
 
 #include "cc/graph/function_utils.h"
 #include "cc/graph/view.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
-#include "tensorflow/core/framework/types.h"
 #include "tsl/platform/hash.h"
 
 namespace tf_plugin {
-
-bool IsDifferentiable(DataType type) {
-  return tensorflow::DataTypeIsFloating(type) ||
-         tensorflow::DataTypeIsComplex(type) ||
-         tensorflow::DataTypeIsQuantized(type) ||
-         type == tensorflow::DT_RESOURCE || type == tensorflow::DT_VARIANT;
-}
 
 const tensorflow::TensorShapeProto* RecordedShape(const NodeDef& node,
                                                   int slot) {
@@ -28,6 +18,20 @@ void RecordShape(const tensorflow::TensorShapeProto* shape, NodeDef& node) {
   *(*node.mutable_attr())[std::string(kShapesAttr)]
        .mutable_list()
        ->add_shape() = *shape;
+}
+
+const tensorflow::TensorShapeProto* ShapeOfArgument(const FunctionDef& function,
+                                                    int index) {
+  const auto attrs = function.arg_attr().find(index);
+  const AttrValue* own = attrs == function.arg_attr().end()
+                             ? nullptr
+                             : FindAttr(attrs->second.attr(), kShapesAttr);
+  if (own != nullptr && own->list().shape_size() == 1)
+    return &own->list().shape(0);
+  const AttrValue* all = FindAttr(function.attr(), "_input_shapes");
+  return all != nullptr && index < all->list().shape_size()
+             ? &all->list().shape(index)
+             : nullptr;
 }
 
 NodeDef CallOf(const FunctionDef& callee, std::string name) {
@@ -64,18 +68,6 @@ absl::flat_hash_set<std::string> FunctionNames(const GraphDef& graph) {
   for (const FunctionDef& function : graph.library().function())
     names.insert(function.signature().name());
   return names;
-}
-
-std::string Serialized(const google::protobuf::MessageLite& message) {
-  std::string bytes;
-  bytes.reserve(message.ByteSizeLong());
-  {
-    google::protobuf::io::StringOutputStream stream(&bytes);
-    google::protobuf::io::CodedOutputStream coded(&stream);
-    coded.SetSerializationDeterministic(true);
-    message.SerializeWithCachedSizes(&coded);
-  }
-  return bytes;
 }
 
 }  // namespace tf_plugin

@@ -1,17 +1,19 @@
 // Writes calls, and the functions that passes add.
 #pragma once
 
-#include "cc/graph/base.h"
+#include "cc/graph/renaming.h"
+#include "cc/graph/types.h"
 
 namespace tf_plugin {
-
-// Whether TensorFlow gives a tensor of this type a gradient.
-bool IsDifferentiable(DataType type);
 
 // The shape recorded for one output of a node, or null.
 const tensorflow::TensorShapeProto* RecordedShape(const NodeDef& node,
                                                   int slot);
 void RecordShape(const tensorflow::TensorShapeProto* shape, NodeDef& node);
+
+// The shape that a function was traced for, or null.
+const tensorflow::TensorShapeProto* ShapeOfArgument(const FunctionDef& function,
+                                                    int index);
 
 // A call of `callee`, with no inputs yet.
 NodeDef CallOf(const FunctionDef& callee, std::string name);
@@ -24,8 +26,5 @@ void NameNewFunction(std::string_view stem,
                      absl::flat_hash_set<std::string>& taken,
                      FunctionDef& function);
 absl::flat_hash_set<std::string> FunctionNames(const GraphDef& graph);
-
-// The same bytes for equal messages.
-std::string Serialized(const google::protobuf::MessageLite& message);
 
 }  // namespace tf_plugin

@@ -11,6 +11,19 @@
 namespace tf_plugin {
 namespace {
 
+using tensorflow::TensorShapeProto;
+
+bool SaysMore(const TensorShapeProto* shape, const TensorShapeProto* other) {
+  if (shape == nullptr || shape->unknown_rank()) return false;
+  if (other == nullptr || other->unknown_rank() ||
+      other->dim_size() != shape->dim_size())
+    return true;
+  for (int i = 0; i < shape->dim_size(); ++i) {
+    if (shape->dim(i).size() >= 0 && other->dim(i).size() < 0) return true;
+  }
+  return false;
+}
+
 bool IsControl(std::string_view input) { return absl::StartsWith(input, "^"); }
 
 std::string_view ProducerOf(std::string_view input) {
@@ -48,6 +61,24 @@ class Inliner {
   }
 
  private:
+  // Null if it is not on record.
+  const TensorShapeProto* ShapeOf(const std::string& input) {
+    const FunctionDef& function = result_.function;
+    for (; indexed_ < function.node_def_size(); ++indexed_)
+      nodes_[function.node_def(indexed_).name()] = &function.node_def(indexed_);
+    const auto moved = outputs_.find(input);
+    const auto tensor = function_utils::TensorReference::Parse(
+        moved == outputs_.end() ? input : moved->second);
+    if (!tensor.ok()) return nullptr;
+    if (tensor->output.empty())
+      return ShapeOfArgument(
+          function, function_utils::FindInputWithName(tensor->node, function));
+    const NodeDef& producer = *nodes_.at(tensor->node);
+    const bool is_numbered = producer.attr().contains("Tout") ||
+                             RecordedShape(producer, 1) == nullptr;
+    return is_numbered ? RecordedShape(producer, tensor->position) : nullptr;
+  }
+
   NodeDef& AddNode(std::string_view first_name) {
     result_.call_of_node.push_back(static_cast<int>(result_.calls.size()) - 1);
     first_names_.emplace_back(first_name);
@@ -86,12 +117,19 @@ class Inliner {
     for (int i = 0; i < signature.input_arg_size(); ++i) {
       const auto& arg = signature.input_arg(i);
       renamed[arg.name()] = call.input(i);
-      if (!awaited.contains(arg.name())) continue;
-      // The tensor's producer will not do: it may be a call that is inlined
-      // too.
+      // Some gradients need a shape that only the callee has on record.
+      const TensorShapeProto* shape = ShapeOfArgument(callee, i);
+      const bool keeps_shape =
+          IsShareable(arg.type()) && SaysMore(shape, ShapeOf(call.input(i)));
+      // A control edge cannot start at the tensor's producer, which may be a
+      // call that is inlined too.
+      if (!keeps_shape && !awaited.contains(arg.name())) continue;
       NodeDef& copy = AddIdentity(arg.name(), arg.type());
       copy.add_input(call.input(i));
       awaited_as[arg.name()] = copy.name();
+      if (!keeps_shape) continue;
+      RecordShape(shape, copy);
+      renamed[arg.name()] = OutputOfCall(copy.name(), 0);
     }
 
     // The callee has a view, so every name in it exists.
@@ -168,6 +206,8 @@ class Inliner {
   std::vector<std::string> first_names_;  // Each node's, in its own function.
   absl::flat_hash_map<std::string, std::string> outputs_;
   absl::flat_hash_set<std::string> replaced_;
+  absl::flat_hash_map<std::string, const NodeDef*> nodes_;
+  int indexed_ = 0;
 };
 
 }  // namespace

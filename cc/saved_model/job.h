@@ -24,6 +24,12 @@ struct Job {
   const ConstantStore& constants;
   bool may_be_differentiated;
   Changes changes;
+  bool inlining_hit_limit = false;
+
+  // Without an object graph, TensorFlow cannot differentiate a nested call.
+  bool MayAddCalls() const {
+    return model.has_object_graph_def() || !may_be_differentiated;
+  }
 
   // The model's own interface, and the user's.
   Interface MainInterface() const;

@@ -42,6 +42,15 @@ std::vector<bool> NodesBetweenTwins(
 
 }  // namespace
 
+CallInliner::CallInliner(Job& job, StoredLibrary& functions)
+    : job_(job),
+      functions_(functions),
+      summaries_(functions.library().size()),
+      budget_(kMostFlatNodes) {
+  ForEachNode(std::as_const(job.model).graph_def(),
+              [&](const NodeDef&) { budget_ += kMostCallDepth; });
+}
+
 FunctionId CallInliner::InlinableCallee(const NodeDef& node) const {
   const FunctionId callee = functions_.OrdinaryCallee(node);
   const bool may = callee != kNoFunction && summaries_[callee].may_be_inlined &&
@@ -88,12 +97,21 @@ void CallInliner::Summarize(FunctionId id) {
                !node.attr().contains(kColocationAttr) &&
                !job_.options.Excludes(node.name());
       });
-  summaries_[id] = {
-      keeps_gradients && !functions_.effects().HasCustomGradient(id) &&
-          nodes_may_move && functions_.effects().MayShareDefinition(id),
-      std::any_of(nodes.begin(), nodes.end(),
-                  [&](const NodeDef& node) { return IsHeavyNode(node); }),
-      FlatSize(function)};
+  int depth = 0;
+  for (const NodeDef& node : nodes) {
+    const FunctionId callee = InlinableCallee(node);
+    if (callee != kNoFunction)
+      depth = std::max(depth, summaries_[callee].depth + 1);
+  }
+  job_.inlining_hit_limit |= depth == kMostCallDepth;
+  summaries_[id] = {depth < kMostCallDepth && keeps_gradients &&
+                        !functions_.effects().HasCustomGradient(id) &&
+                        nodes_may_move &&
+                        functions_.effects().MayShareDefinition(id),
+                    std::any_of(
+                        nodes.begin(), nodes.end(),
+                        [&](const NodeDef& node) { return IsHeavyNode(node); }),
+                    FlatSize(function), depth};
 }
 
 absl::StatusOr<CallInliner::Outcome> CallInliner::Try(
@@ -112,12 +130,9 @@ absl::StatusOr<CallInliner::Outcome> CallInliner::Try(
   library.Replace(id, std::move(inlined.function));
   Statistics statistics;
   statistics.detailed = true;
-  TFP_RETURN_IF_ERROR(MergeValuesInBody(id, {outer.options,
-                                             library,
-                                             outer.effects,
-                                             outer.functions,
-                                             statistics,
-                                             {}}));
+  TFP_RETURN_IF_ERROR(
+      MergeValuesInBody(id, {outer.options, library, outer.effects, outer.uses,
+                             outer.functions, statistics, /*is_stored=*/true}));
 
   // Keeping a copy through the merge would raise the peak of memory.
   TFP_ASSIGN_OR_RETURN(inlined, Inline(host, choose));
@@ -158,8 +173,13 @@ absl::Status CallInliner::MergeAcrossCalls(FunctionId id,
     heavy_nodes += IsHeavyNode(node) ? 1 : 0;
     calls |= InlinableCallee(node) != kNoFunction;
   }
-  if (heavy_nodes < 2 || !calls || FlatSize(function) > kMostFlatNodes)
+  if (heavy_nodes < 2 || !calls) return absl::OkStatus();
+  const int64_t size = FlatSize(function);
+  if (size > std::min(budget_, kMostFlatNodes)) {
+    job_.inlining_hit_limit = true;
     return absl::OkStatus();
+  }
+  budget_ -= size;
 
   const auto inlined_callee = [&](const NodeDef& node) {
     return InlinableCallee(node);

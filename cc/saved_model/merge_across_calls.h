@@ -13,12 +13,12 @@
 
 namespace tf_plugin {
 
+// A callee that nests calls deeper than this stays a call.
+inline constexpr int kMostCallDepth = 32;
+
 class CallInliner {
  public:
-  CallInliner(Job& job, StoredLibrary& functions)
-      : job_(job),
-        functions_(functions),
-        summaries_(functions.library().size()) {}
+  CallInliner(Job& job, StoredLibrary& functions);
 
   // Callees come first. Leaves its result as the library's replacement.
   absl::Status MergeAcrossCalls(FunctionId id, const PassContext& context);
@@ -31,6 +31,7 @@ class CallInliner {
     bool may_be_inlined = false;
     bool is_heavy = false;
     int64_t flat_size = 0;  // Its nodes, with all calls inlined that may be.
+    int depth = 0;          // Of those calls.
   };
   using Paths = absl::flat_hash_set<std::string>;
   struct Outcome {
@@ -49,6 +50,9 @@ class CallInliner {
   Job& job_;
   StoredLibrary& functions_;
   std::vector<Summary> summaries_;
+  // How many more inlined nodes it may look at. Any number of functions can
+  // call one large one.
+  int64_t budget_;
 };
 
 }  // namespace tf_plugin

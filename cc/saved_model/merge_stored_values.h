@@ -11,6 +11,9 @@ namespace tf_plugin {
 // library's replacement for it, until that is committed or reverted.
 absl::Status MergeValuesInBody(FunctionId id, PassContext context);
 
-absl::Status MergeValuesInMainGraph(Job& job, const PassContext& outer);
+absl::Status MergeValuesInMainGraph(Job& job, const PassContext& context);
+
+// See guards.h.
+absl::Status AddStoredGuards(Job& job);
 
 }  // namespace tf_plugin

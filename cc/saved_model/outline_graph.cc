@@ -18,20 +18,6 @@ DataTypes TypesOf(const Node& node) {
   return types.ok() ? *types : DataTypes();
 }
 
-const TensorShapeProto* ShapeOfArgument(const FunctionDef& function,
-                                        int index) {
-  const auto attrs = function.arg_attr().find(index);
-  const AttrValue* own = attrs == function.arg_attr().end()
-                             ? nullptr
-                             : FindAttr(attrs->second.attr(), kShapesAttr);
-  if (own != nullptr && own->list().shape_size() == 1)
-    return &own->list().shape(0);
-  const AttrValue* all = FindAttr(function.attr(), "_input_shapes");
-  return all != nullptr && index < all->list().shape_size()
-             ? &all->list().shape(index)
-             : nullptr;
-}
-
 // Decides which nodes of one body may move.
 class Mobility {
  public:

@@ -1,5 +1,6 @@
 #include "cc/saved_model/references.h"
 
+#include "cc/graph/reachability.h"
 #include "google/protobuf/unknown_field_set.h"
 
 namespace tf_plugin {
@@ -34,70 +35,7 @@ void AppendStrings(const std::string& bytes, int depth, Names& names) {
   }
 }
 
-class Reachable {
- public:
-  explicit Reachable(Library& library)
-      : library_(library), reached_(library.size()) {}
-
-  const std::vector<bool>& reached() const { return reached_; }
-
-  void Add(std::string_view name) {
-    const FunctionId id = library_.Find(name);
-    if (id == kNoFunction || reached_[id]) return;
-    for (const FunctionId variant : library_.variants(id)) {
-      reached_[variant] = true;
-      pending_.push_back(variant);
-    }
-  }
-
-  void AddNamedBy(const NodeDef& node) {
-    Add(node.op());
-    AddNamedBy(node.attr());
-  }
-
-  void Close() {
-    while (!pending_.empty()) {
-      const FunctionId id = pending_.back();
-      pending_.pop_back();
-      Add(library_.gradient(id));
-      AddNamedBy(library_.function(id).attr());
-      for (const NodeDef& node : library_.function(id).node_def())
-        AddNamedBy(node);
-    }
-  }
-
- private:
-  // Partners of variants are named in strings, and custom ops may do the same.
-  void AddNamedBy(const AttrMap& attrs) {
-    ForEachFunctionName(attrs, [&](std::string_view name) { Add(name); });
-    for (const auto& [key, value] : attrs) {
-      if (!value.s().empty()) Add(value.s());
-      for (const std::string& text : value.list().s()) Add(text);
-    }
-  }
-
-  Library& library_;
-  std::vector<bool> reached_;
-  std::vector<FunctionId> pending_;
-};
-
 }  // namespace
-
-void ForEachNode(GraphDef& graph, absl::FunctionRef<void(NodeDef&)> visit) {
-  for (NodeDef& node : *graph.mutable_node()) visit(node);
-  if (!graph.has_library()) return;
-  for (FunctionDef& function : *graph.mutable_library()->mutable_function()) {
-    for (NodeDef& node : *function.mutable_node_def()) visit(node);
-  }
-}
-
-void ForEachNode(const GraphDef& graph,
-                 absl::FunctionRef<void(const NodeDef&)> visit) {
-  for (const NodeDef& node : graph.node()) visit(node);
-  for (const FunctionDef& function : graph.library().function()) {
-    for (const NodeDef& node : function.node_def()) visit(node);
-  }
-}
 
 Interface InterfaceOf(const MetaGraphDef& model) {
   Interface names;
@@ -129,67 +67,24 @@ Interface InterfaceOf(const MetaGraphDef& model) {
   return names;
 }
 
-void RenameFunctionsIn(AttrMap& attrs,
-                       absl::FunctionRef<void(std::string&)> rename) {
-  const auto rename_function = [&](NameAttrList& function) {
-    rename(*function.mutable_name());
-    RenameFunctionsIn(*function.mutable_attr(), rename);
-  };
-  for (auto& [name, value] : attrs) {
-    if (value.has_func()) rename_function(*value.mutable_func());
-    if (!value.has_list()) continue;
-    for (NameAttrList& each : *value.mutable_list()->mutable_func())
-      rename_function(each);
-  }
-}
-
-void RenameFunctions(const Renames& renames, MetaGraphDef& model) {
-  if (renames.empty()) return;
-  const auto rename = [&](std::string& name) {
-    const auto found = renames.find(name);
-    if (found != renames.end()) name = found->second;
-  };
-  ForEachNode(*model.mutable_graph_def(), [&](NodeDef& node) {
-    rename(*node.mutable_op());
-    RenameFunctionsIn(*node.mutable_attr(), rename);
-  });
-  for (FunctionDef& function :
-       *model.mutable_graph_def()->mutable_library()->mutable_function()) {
-    AttrMap& attrs = *function.mutable_attr();
-    RenameFunctionsIn(attrs, rename);
-    for (const std::string_view partner : kPartnerAttrs) {
-      const auto found = attrs.find(partner);
-      if (found != attrs.end()) rename(*found->second.mutable_s());
-    }
-  }
-}
-
-std::vector<bool> ReachedByMainGraph(const GraphDef& graph, Library& library) {
-  Reachable reachable(library);
-  for (const NodeDef& node : graph.node()) reachable.AddNamedBy(node);
-  reachable.Close();
-  return reachable.reached();
-}
-
 absl::Status DropUnreachableFunctions(MetaGraphDef& model) {
   const GraphDef& graph = model.graph_def();
   TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
   Reachable reachable(library);
   for (const NodeDef& node : graph.node()) reachable.AddNamedBy(node);
   for (const auto& entry : model.object_graph_def().concrete_functions())
-    reachable.Add(entry.first);
+    reachable.Add(library.Find(entry.first));
   for (const auto& object : model.object_graph_def().nodes()) {
-    reachable.Add(object.captured_tensor().concrete_function());
+    reachable.Add(library.Find(object.captured_tensor().concrete_function()));
   }
   for (const auto& alias : model.meta_info_def().function_aliases())
-    reachable.Add(alias.first);
+    reachable.Add(library.Find(alias.first));
   for (const auto& entry : graph.library().registered_gradients())
-    reachable.Add(entry.gradient_func());
-  reachable.Close();
+    reachable.Add(library.Find(entry.gradient_func()));
 
   absl::flat_hash_set<std::string> dead;
   for (FunctionId id = 0; id < library.size(); ++id) {
-    if (!reachable.reached()[id]) dead.emplace(library.name(id));
+    if (!reachable.Contains(id)) dead.emplace(library.name(id));
   }
   if (dead.empty()) return absl::OkStatus();
   FunctionDefLibrary& functions = *model.mutable_graph_def()->mutable_library();

@@ -14,6 +14,7 @@
 #include "cc/saved_model/share_constants.h"
 #include "cc/saved_model/share_functions.h"
 #include "cc/saved_model/trim.h"
+#include "tsl/platform/hash.h"
 
 namespace tf_plugin {
 namespace {
@@ -28,17 +29,24 @@ absl::StatusOr<bool> Survey(const GraphDef& graph, const Interface& interface,
   TFP_RETURN_IF_ERROR(
       GraphDefSource(graph, interface, library).View().status());
   std::set<std::string> unknown;
+  std::set<std::string> writers;
   std::string ban;
   ForEachNode(graph, [&](const NodeDef& node) {
     const OpTraits& op = library.Op(node.op());
     if (op.def == nullptr) unknown.insert(node.op());
-    const Reason reason = ForbidsAllMerges(node, op, node.device());
-    if (reason == Reason::kNone || !ban.empty()) return;
+    if (op.verdict.overwrites_inputs || IsInPlace(node, op))
+      writers.insert(node.op());
+    if (!IsForTpu(op, node.device()) || !ban.empty()) return;
     ban = absl::StrCat("Nothing was merged, because of node '", node.name(),
-                       "' (", node.op(), "): ", Describe(reason).explanation,
-                       ".");
+                       "' (", node.op(),
+                       "): ", Describe(Reason::kTpu).explanation, ".");
   });
   if (!ban.empty()) notes.push_back(ban);
+  if (!writers.empty()) {
+    notes.push_back(
+        absl::StrCat("Values that these ops could overwrite were left alone: ",
+                     absl::StrJoin(writers, ", "), "."));
+  }
   if (!unknown.empty()) {
     notes.push_back(absl::StrCat("Ops that are not loaded were left alone: ",
                                  absl::StrJoin(unknown, ", "), "."));
@@ -66,13 +74,43 @@ void ListNewOps(MetaGraphDef& model) {
       [](const OpDef* a, const OpDef* b) { return a->name() < b->name(); });
 }
 
+using Fingerprints = absl::flat_hash_map<std::string, uint64_t>;
+
+Fingerprints FingerprintsOf(const GraphDef& graph) {
+  Fingerprints fingerprints;
+  for (const FunctionDef& function : graph.library().function())
+    fingerprints[function.signature().name()] =
+        tsl::Hash64(Serialized(function));
+  return fingerprints;
+}
+
+absl::Status RenameFunctionsChangedSince(const Fingerprints& before,
+                                         MetaGraphDef& model) {
+  const auto is_changed = [&](const FunctionDef& function) {
+    const auto old = before.find(function.signature().name());
+    return old != before.end() &&
+           old->second != tsl::Hash64(Serialized(function));
+  };
+  TFP_ASSIGN_OR_RETURN(
+      const Renames renames,
+      RenameChangedFunctions(is_changed, *model.mutable_graph_def()));
+  for (const auto& [name, new_name] : renames) {
+    if (!model.meta_info_def().function_aliases().contains(name)) continue;
+    auto& aliases = *model.mutable_meta_info_def()->mutable_function_aliases();
+    aliases[new_name] = std::string(aliases.at(name));
+    aliases.erase(name);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status MergeValuesAndFunctions(Job& job, bool inlines) {
   TFP_ASSIGN_OR_RETURN(const auto functions, StoredLibrary::Of(job));
   Library& library = functions->library();
   FunctionClasses classes(library, job.may_be_differentiated);
   Statistics statistics;
-  const PassContext context{job.options, library,    functions->effects(),
-                            classes,     statistics, {}};
+  const PassContext context{job.options,       library, functions->effects(),
+                            functions->uses(), classes, statistics,
+                            /*is_stored=*/true};
   CallInliner inliner(job, *functions);
   for (const FunctionId group : functions->groups()) {
     for (const FunctionId id : library.variants(group)) {
@@ -97,7 +135,10 @@ absl::Status MergeValuesAndFunctions(Job& job, bool inlines) {
 class Rewriter {
  public:
   Rewriter(Job& job, const RewriteRequest& request)
-      : job_(job), request_(request) {}
+      : job_(job), request_(request) {
+    if (!job.model.has_object_graph_def())
+      fingerprints_ = FingerprintsOf(job.model.graph_def());
+  }
 
   // Inlining makes a model quicker, but can make it larger.
   absl::Status RunWithin(int64_t most_bytes, std::vector<std::string>& notes) {
@@ -125,10 +166,8 @@ class Rewriter {
 
  private:
   absl::Status RunAllPasses(bool inlines) {
-    // Without an object graph, TensorFlow cannot differentiate a nested call.
-    const bool may_nest_calls =
-        job_.model.has_object_graph_def() || !job_.may_be_differentiated;
     std::string before = Serialized(job_.model);
+    bool changed = false;
     for (int round = 1; round <= kMostRounds; ++round) {
       const Changes changes = job_.changes;
       Announce("Merging", round);
@@ -143,7 +182,7 @@ class Rewriter {
         TFP_RETURN_IF_ERROR(Trim(job_));
       if (job_.options.share_constants)
         TFP_RETURN_IF_ERROR(ShareConstants(job_));
-      if (job_.options.outline && may_nest_calls) {
+      if (job_.options.outline && job_.MayAddCalls()) {
         Announce("Outlining", round);
         TFP_RETURN_IF_ERROR(Outline(job_));
       }
@@ -153,9 +192,15 @@ class Rewriter {
         break;
       }
       before = std::move(after);
-      ListNewOps(job_.model);
+      changed = true;
     }
-    return absl::OkStatus();
+    if (job_.changes.merged_values > 0)
+      TFP_RETURN_IF_ERROR(AddStoredGuards(job_));
+    if (changed) ListNewOps(job_.model);
+    // Python's loader gives an object graph's functions new names itself.
+    return job_.model.has_object_graph_def()
+               ? absl::OkStatus()
+               : RenameFunctionsChangedSince(fingerprints_, job_.model);
   }
 
   void Announce(std::string_view step, int round) const {
@@ -165,6 +210,7 @@ class Rewriter {
 
   Job& job_;
   const RewriteRequest& request_;
+  Fingerprints fingerprints_;
 };
 
 }  // namespace
@@ -184,6 +230,12 @@ absl::StatusOr<RewriteReport> RewriteMetaGraph(MetaGraphDef& model,
       Survey(model.graph_def(), request.interface, report.notes));
   if (!banned) TFP_RETURN_IF_ERROR(rewriter.RunWithin(bytes, report.notes));
   constants.GiveBackTo(*model.mutable_graph_def());
+  if (job.inlining_hit_limit) {
+    report.notes.emplace_back(absl::StrCat(
+        "Twins in different functions may be left: calls were followed only ",
+        kMostCallDepth,
+        " deep, and up to a total size that grows with the model's."));
+  }
   report.changes = job.changes;
   return report;
 }

@@ -89,11 +89,14 @@ struct Copies {
 
 absl::Status ShareConstants(Job& job) {
   ShareCapturedConstants(job);
+  if (!job.MayAddCalls()) return absl::OkStatus();
   TFP_ASSIGN_OR_RETURN(const auto functions, StoredLibrary::Of(job));
   std::map<int, Copies> by_ticket;
   for (FunctionId id = 0; id < functions->library().size(); ++id) {
     FunctionDef& function = functions->mutable_function(id);
-    if (functions->IsFrozen(id) || IsRecognisedWhole(function)) continue;
+    if (functions->IsFrozen(id) || IsRecognisedWhole(function) ||
+        functions->effects().Overwrites(id))
+      continue;
     for (NodeDef& node : *function.mutable_node_def()) {
       const int ticket = ConstantStore::TicketOf(node);
       if (ticket == ConstantStore::kNoTicket || !IsOrdinary(node) ||

@@ -5,9 +5,7 @@
 
 #include "cc/graph/function_utils.h"
 #include "cc/graph/types.h"
-#include "cc/saved_model/branches.h"
 #include "cc/saved_model/calls.h"
-#include "cc/saved_model/list_loops.h"
 #include "cc/saved_model/resource_origins.h"
 #include "cc/signature/bytes.h"
 
@@ -176,8 +174,6 @@ class Sharer {
 
   absl::Status Run() {
     TFP_ASSIGN_OR_RETURN(origins_, ResourceOrigins(job_.model, functions_));
-    TFP_ASSIGN_OR_RETURN(stays_,
-                         ServedListLoops(job_.model.graph_def(), functions_));
     FindExcluded();
     ChooseKeptVariants();
     std::map<std::pair<FunctionId, std::vector<int>>, std::vector<FunctionId>>
@@ -190,7 +186,7 @@ class Sharer {
       }
     }
     for (const auto& each : equal) Share(each.second);
-    RenameFunctions(calls_, job_.model);
+    RedirectCalls(calls_, *job_.model.mutable_graph_def());
     RenameInObjectGraph(objects_, job_.model);
     return absl::OkStatus();
   }
@@ -208,19 +204,23 @@ class Sharer {
                 });
   }
 
+  bool Stays(FunctionId id) const {
+    return functions_.uses().IsServedListLoop(id);
+  }
+
   bool MayShare(FunctionId id) const {
     return !functions_.IsFrozen(id) &&
            functions_.effects().MayShareDefinition(id) &&
            !excluded_.contains(id) &&
-           !(job_.may_be_differentiated && functions_.IsBranch(id) &&
-             IsRewrittenByGradients(library_.function(id)));
+           !(job_.may_be_differentiated &&
+             functions_.uses().IsRewrittenByGradients(id));
   }
 
   // Of equal groups, one that stays anyway is kept, else the first.
   void ChooseKeptVariants() {
     for (const bool staying : {true, false}) {
       for (const FunctionId group : functions_.groups()) {
-        if (stays_[group] != staying) continue;
+        if (Stays(group) != staying) continue;
         for (const FunctionId id : library_.variants(group))
           kept_variants_.emplace(classes_.class_of(id), id);
       }
@@ -234,7 +234,7 @@ class Sharer {
       return kept_variants_.at(classes_.class_of(id));
     };
     if (!std::all_of(variants.begin(), variants.end(), [&](FunctionId id) {
-          return kept(id) != id && !stays_[id] && MayShare(id) &&
+          return kept(id) != id && !Stays(id) && MayShare(id) &&
                  MayShare(kept(id)) && origins_[id].empty() &&
                  entries_[id].empty();
         })) {
@@ -249,7 +249,7 @@ class Sharer {
   void Share(const std::vector<FunctionId>& equal) {
     // A function that stays anyway holds the body.
     const auto claim = [&](FunctionId id) {
-      return std::pair<bool, bool>(stays_[id], !entries_[id].empty());
+      return std::pair<bool, bool>(Stays(id), !entries_[id].empty());
     };
     const FunctionId kept = *std::max_element(
         equal.begin(), equal.end(),
@@ -257,14 +257,14 @@ class Sharer {
     absl::flat_hash_map<std::string_view, FunctionId> first_with_entry = {
         {entries_[kept], kept}, {"", kept}};
     for (const FunctionId id : equal) {
-      if (id == kept || stays_[id]) continue;
+      if (id == kept || Stays(id)) continue;
       const auto [first, is_new] = first_with_entry.emplace(entries_[id], id);
       if (!own_names_.contains(id)) {
         calls_.emplace(library_.name(id), library_.name(kept));
       }
       if (!is_new && !entries_[id].empty())
         objects_.emplace(library_.name(id), library_.name(first->second));
-      if (!is_new || (functions_.MayGainCalls(id) &&
+      if (!is_new || (job_.MayAddCalls() && functions_.MayGainCalls(id) &&
                       Forward(functions_.mutable_function(id),
                               library_.function(kept), job_.constants))) {
         ++job_.changes.merged_functions;
@@ -279,7 +279,6 @@ class Sharer {
   const absl::flat_hash_set<FunctionId> own_names_;
   const std::vector<std::string> entries_;
   std::vector<std::vector<int>> origins_;
-  std::vector<bool> stays_;
   absl::flat_hash_map<FunctionId, FunctionId> kept_variants_;  // By class.
   absl::flat_hash_set<FunctionId> excluded_;
   Renames calls_;

@@ -37,10 +37,6 @@ bool IsPartitionedCall(const NodeDef& node) {
          node.op() == "StatefulPartitionedCall";
 }
 
-bool HasBranches(const NodeDef& node, const OpTraits& op) {
-  return op.role == Role::kCall && !op.is_function && !IsPartitionedCall(node);
-}
-
 bool IsOrdinary(const NodeDef& node) {
   return std::all_of(node.attr().begin(), node.attr().end(),
                      [](const auto& attr) {
@@ -79,34 +75,18 @@ absl::StatusOr<std::unique_ptr<StoredLibrary>> StoredLibrary::Of(Job& job) {
   }
   for (const auto& entry : graph.library().registered_gradients())
     result->Freeze(entry.gradient_func());
-  ForEachNode(graph, [&](const NodeDef& node) { result->NoteUses(node); });
+  TFP_ASSIGN_OR_RETURN(const GraphView main,
+                       GraphDefSource(graph, {}, result->library_).View());
+  TFP_ASSIGN_OR_RETURN(FunctionUses uses,
+                       FunctionUses::Of(main, result->library_, result->groups_,
+                                        *result->effects_, /*is_stored=*/true));
+  result->uses_ = std::make_unique<FunctionUses>(std::move(uses));
   return result;
 }
 
 void StoredLibrary::Freeze(std::string_view name) {
   const FunctionId id = library_.Find(name);
-  if (id != kNoFunction) uses_[id].frozen = true;
-}
-
-void StoredLibrary::NoteUses(const NodeDef& node) {
-  const OpTraits& op = library_.Op(node.op());
-  if (!op.may_name_functions || IsPartitionedCall(node)) return;
-  const auto note = [&](std::string_view name) {
-    const FunctionId id = library_.Find(name);
-    if (id == kNoFunction) return;
-    uses_[id].is_attr_of_other_op = true;
-    uses_[id].is_branch |= HasBranches(node, op);
-  };
-  note(node.op());
-  ForEachFunctionName(node.attr(), note);
-  if (op.def != nullptr) return;
-  // Nothing is known of what a custom op does with a function.
-  ForEachFunctionName(node.attr(),
-                      [&](std::string_view name) { Freeze(name); });
-  for (const auto& [name, value] : node.attr()) {
-    Freeze(value.s());
-    for (const std::string& text : value.list().s()) Freeze(text);
-  }
+  if (id != kNoFunction) frozen_[id] = true;
 }
 
 FunctionDef& StoredLibrary::mutable_function(FunctionId id) {
@@ -123,8 +103,8 @@ void StoredLibrary::Commit(FunctionId id) {
 }
 
 bool StoredLibrary::MayGainCalls(FunctionId id) const {
-  return !uses_[id].frozen && !uses_[id].is_attr_of_other_op &&
-         IsOrdinary(library_.function(id));
+  return !IsFrozen(id) && !uses_->IsAttrOfOtherOp(id) &&
+         !effects_->Overwrites(id) && IsOrdinary(library_.function(id));
 }
 
 FunctionId StoredLibrary::OrdinaryCallee(const NodeDef& node) const {

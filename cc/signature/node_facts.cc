@@ -26,7 +26,7 @@ bool IsAlias(const GraphView& view, NodeId id) {
 }
 
 NodeFacts FactsOf(const GraphView& view, NodeId id, const Effects& effects,
-                  IsExcluded is_excluded) {
+                  Reason kept) {
   const Node& node = view.node(id);
   const Role role = node.role();
   Verdict verdict = effects.Of(*node.def, *node.op);
@@ -48,9 +48,12 @@ NodeFacts FactsOf(const GraphView& view, NodeId id, const Effects& effects,
   if (facts.has_effects) return facts;
   facts.only_orders = role == Role::kIdentity || role == Role::kNoOp ||
                       role == Role::kCall || node.op->def->is_stateful();
+  // A twin must not come to wait for a check that might not have run.
+  facts.checks = verdict.effect == Effect::kChecks;
+  facts.only_orders &= !facts.checks || node.pin == Pin::kName;
   if (facts.never_merged != Reason::kNone) return facts;
-  if (is_excluded(node)) {
-    facts.never_merged = Reason::kExcluded;
+  if (kept != Reason::kNone) {
+    facts.never_merged = kept;
     return facts;
   }
   facts.is_alias = IsAlias(view, id);
@@ -68,10 +71,10 @@ NodeFacts FactsOf(const GraphView& view, NodeId id, const Effects& effects,
 
 std::vector<NodeFacts> GatherFacts(const GraphView& view,
                                    const Effects& effects,
-                                   IsExcluded is_excluded) {
+                                   absl::Span<const Reason> kept) {
   std::vector<NodeFacts> facts(view.size());
   for (const NodeId id : view.order()) {
-    facts[id] = FactsOf(view, id, effects, is_excluded);
+    facts[id] = FactsOf(view, id, effects, kept[id]);
     for (const Port input : view.inputs(id)) {
       if (view.IsBackEdge(input, id)) continue;
       facts[id].depth = std::max(facts[id].depth, facts[input.node].depth + 1);
@@ -94,7 +97,7 @@ std::vector<NodeFacts> GatherFacts(const GraphView& view,
 Reason CloserLook(const Node& node) {
   const AttrMap& attrs = node.def->attr();
   if (attrs.contains(kKeepAttr)) return Reason::kInPlace;
-  if (attrs.contains("_grappler_do_not_remove")) return Reason::kPinned;
+  if (attrs.contains(kPreserveAttr)) return Reason::kPinned;
   return CreatesOnlyShareableValues(*node.def, *node.op) ? Reason::kNone
                                                          : Reason::kType;
 }

@@ -14,15 +14,15 @@ struct NodeFacts {
   // A control edge from it asks only for order among reads, so it is looked
   // through. One from other pure nodes may be there to delay recomputation.
   bool only_orders = false;
+  bool checks = false;    // Its Effect is kChecks.
   bool is_alias = false;  // An Identity that is its input's value.
   int depth = 0;          // The longest path to it.
 };
 
-using IsExcluded = absl::FunctionRef<bool(const Node&)>;
-
+// `kept` gives each node the caller's own reason never to merge it, or kNone.
 std::vector<NodeFacts> GatherFacts(const GraphView& view,
                                    const Effects& effects,
-                                   IsExcluded is_excluded);
+                                   absl::Span<const Reason> kept);
 
 // The attr with which a node asks to be left alone.
 inline constexpr std::string_view kKeepAttr = "_tf_plugin_keep";

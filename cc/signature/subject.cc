@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<Subject>> Subject::Of(
     const Selection& selection) {
   TFP_ASSIGN_OR_RETURN(Library library,
                        Library::Of(selection.graph->library()));
-  library.AllowMissingFunctions();
+  library.AllowFragments();
   std::unique_ptr<Subject> subject(new Subject(std::move(library)));
   TFP_RETURN_IF_ERROR(subject->Select(selection));
   return subject;

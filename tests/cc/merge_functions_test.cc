@@ -246,18 +246,19 @@ TEST(MergeFunctionsTest,
      ValuesMergeInsideBodiesAndControlOutputsKeepTheirNames) {
   const Optimized result(
       absl::StrCat(R"(
-    function f(w: resource, other: resource) -> (a: float, b: float)
+    function f(w: resource, other: resource) -> (y: float)
       q = ReadVariableOp(other)
       r1 = ReadVariableOp(w)
       r2 = ReadVariableOp(w)
       r3 = ReadVariableOp(w, ^q)
-      return r2:value:0, r3:value:0, ^r1, ^r2
+      y = Sub(r2:value:0, r3:value:0)
+      return y:z:0, ^r1, ^r2
   )",
                    kVariables, "call = StatefulPartitionedCall(v, u) f=f"),
-      Fetch({"call:0", "call:1"}));
+      Fetch({"call"}));
   const FunctionDef& function = result.graph_def().library().function(0);
-  EXPECT_EQ(function.ret().at("a"), "r1:value:0");
-  EXPECT_EQ(function.ret().at("b"), "r3:output:0");
+  EXPECT_THAT(function.node_def(4).input(),
+              ElementsAre("r1:value:0", "r3:output:0"));
   EXPECT_THAT(function.node_def(2).input(), ElementsAre("^r1"));
   EXPECT_THAT(function.node_def(3).input(), ElementsAre("r1:value:0", "^q"));
 }

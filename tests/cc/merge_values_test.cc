@@ -180,10 +180,6 @@ TEST(MergeValuesTest, OneNodeCanRuleOutAllMerges) {
   };
   EXPECT_TRUE(optimize("").changed());
   const std::pair<const char*, const char*> rows[] = {
-      {"n = InplaceAdd(x, list, y)", "n:in_place"},
-      {"n = Custom(x) in_place=true", "n:in_place"},
-      {"function f(x: float) -> ()\nn = InplaceSub(x, x, x)\nreturn ^n",
-       "n:in_place"},
       {"n = TPUReplicatedInput(x)", "n:tpu"},
       {"n = Abs(x) device=/device:TPU:0", "n:tpu"},
   };
@@ -191,6 +187,26 @@ TEST(MergeValuesTest, OneNodeCanRuleOutAllMerges) {
     const Optimized result = optimize(extra);
     EXPECT_FALSE(result.changed()) << extra;
     EXPECT_THAT(result.Refusals(), ElementsAre(refusal));
+  }
+}
+
+TEST(MergeValuesTest, WhatCanReachAnInPlaceOpStaysApartAndTheRestMerges) {
+  for (const char* writer :
+       {"n = InplaceAdd(shaped, list, y)", "n = Custom(shaped) in_place=true",
+        "n = PartitionedCall(shaped) f=f"}) {
+    const Optimized result(absl::StrCat(kInputs, R"(
+      function f(x: float) -> ()
+        n = InplaceSub(x, x, x)
+        return ^n
+      twin = Neg(y)
+      a = Sin(x)
+      b = Sin(x)
+      shaped = Reshape(a, list)
+    )",
+                                        writer),
+                           FetchWithoutRunning({"twin", "b", "n"}));
+    EXPECT_THAT(result.Merges(), ElementsAre("later>twin")) << writer;
+    EXPECT_THAT(result.Refusals(), ElementsAre("b:in_place")) << writer;
   }
 }
 

@@ -190,7 +190,8 @@ TEST(SavedModelTest, EqualFunctionsMergeOnlyIfAllTheirCallersPassOneResource) {
                     "(v: resource) -> (y: float)\nr = "
                     "ReadVariableOp(v)\nreturn r:value:0\n");
   }
-  EXPECT_THAT(FunctionsAfterRewrite(text + R"(
+  EXPECT_THAT(
+      FunctionsAfterRewrite(text + R"(
     function outer(v: resource) -> (y: float)
       call = StatefulPartitionedCall(v) f=same
       return call:output:0
@@ -202,8 +203,8 @@ TEST(SavedModelTest, EqualFunctionsMergeOnlyIfAllTheirCallersPassOneResource) {
     d = StatefulPartitionedCall(v) f=mixed device=/CPU:0
     e = StatefulPartitionedCall(u) f=mixed device=/CPU:0
   )",
-                                    {}),
-              ElementsAre("f", "mixed", "other", "outer"));
+                            {}),
+      ElementsAre("f", "mixed", "other", ::testing::StartsWith("outer")));
 }
 
 TEST(SavedModelTest, AFunctionThatACustomOpNamesInAStringStays) {

@@ -9,7 +9,7 @@ import tensorflow as tf
 from random_programs.structure import shuffled
 from small_graphs import graph_of, traced
 
-from tf_plugin import signature
+from tf_plugin import graphs_equal, optimize_graph, signature
 
 INPUTS = ["a Placeholder", "b Placeholder"]
 
@@ -94,7 +94,7 @@ def test_the_hash_is_the_same_in_every_process(python):
         import tensorflow as tf, tf_plugin
         from small_graphs import traced
         f = traced(lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [tf.nn.elu(y) * 2], [x]))
-        print(tf_plugin.signature(f).hash)
+        print(signature(f).hash)
     """
     f = traced(lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [tf.nn.elu(y) * 2], [x]))
     here = pickle.loads(pickle.dumps(signature(f)))
@@ -155,3 +155,20 @@ def test_many_identical_towers():
 def test_bad_input_names_the_cause(arguments, error, message):
     with pytest.raises(error, match=message):
         signature(*arguments)
+
+
+def test_a_plain_cycle_has_a_signature():
+    def ring(*ops):
+        graph = tf.compat.v1.GraphDef()
+        for index, op in enumerate(ops):
+            graph.node.add(name=f"n{index}", op=op, input=[f"n{(index + 1) % len(ops)}"])
+        return graph
+
+    one, turned = ring("Sin", "Cos", "Abs"), ring("Cos", "Abs", "Sin")
+    assert signature(one).mapping(signature(turned))["n0"] == "n2"
+    assert signature(one) != signature(ring("Sin", "Abs", "Cos"))
+    assert str(signature(ring("Neg"), ops_only=True)) == "0:Neg[i0:o0:0]"
+    assert graphs_equal(one, turned)
+    assert not graphs_equal(one, ring("Sin", "Abs", "Cos"))
+    with pytest.raises(ValueError, match="cycle"):
+        optimize_graph(one, "n0")

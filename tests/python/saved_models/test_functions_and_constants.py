@@ -120,7 +120,7 @@ def test_excluded_nodes_stay_where_they_are(tmp_path):
     assert rewritten(m, tmp_path, exclude=["matmul*"]).stored_ops()["MatMul"] == 5
 
 
-def test_an_in_place_op_leaves_the_model_alone_and_says_so(tmp_path):
+def test_an_in_place_op_keeps_its_functions_apart_and_is_named(tmp_path):
     add = lambda x: tf.raw_ops.InplaceAdd(x=tf.fill([2, 4], 1.0), i=[0], v=x[:1])
     out = rewritten(module(a=fn(add), b=fn(add)), tmp_path, verify=False)
-    assert out.result.after == out.result.before and "InplaceAdd" in out.result.notes[0]
+    assert out.stored_ops()["Fill"] == 2 and "InplaceAdd" in out.result.notes[0]

@@ -68,7 +68,9 @@ class Rewritten:
         self.meta_graph = SavedModel.FromString(graph_bytes(self.path)).meta_graphs[0]
         self.functions = {f.signature.name: f for f in self.meta_graph.graph_def.library.function}
         listed = {op.name for op in self.meta_graph.meta_info_def.stripped_op_list.op}
-        assert not listed or {node.op for node in self.meta_graph.graph_def.node} <= listed
+        assert not listed or {node.op for node in self.meta_graph.graph_def.node} <= listed | set(
+            self.functions
+        )
 
     def load(self):
         return tf.saved_model.load(self.path)

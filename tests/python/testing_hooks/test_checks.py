@@ -178,8 +178,9 @@ def test_what_tensorflow_merges_or_must_run_twice_is_no_duplicate_work():
 
 def test_a_graph_that_cannot_be_analysed_does_not_pass():
     module = Twice()
-    in_place = lambda x: tf.raw_ops.InplaceAdd(x=module.body(x), i=[0], v=x)
-    with pytest.raises(AssertionError, match="InplaceAdd cannot be checked: an in-place op"):
+    w = tf.Variable(X)
+    in_place = lambda x: tf.raw_ops.InplaceAdd(x=x * w, i=[0], v=(x * w)[:1])
+    with pytest.raises(AssertionError, match="cannot be checked: an in-place op"):
         assert_no_duplicate_work(in_place, X, plugin=True)
     with pytest.raises(ValueError, match="jit_compile=True"):
         assert_no_duplicate_work(tf.function(module.body, jit_compile=True), X)
