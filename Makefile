@@ -20,7 +20,7 @@ APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
 CONFIGURE = cmake -S . -DPython_EXECUTABLE=$(PY) -DTF_PLUGIN_TESTS=ON --log-level=WARNING
 CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -o -name '*.h')
 
-.PHONY: demo build test test-cc test-python sanitize random-programs lint format \
+.PHONY: demo build test test-cc test-python sanitize random-programs float-programs lint format \
 	dist test-install test-versions test-bazel bazel-rules \
 	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-chart \
 	googletest chromium clang-tools clean
@@ -59,7 +59,7 @@ chromium:
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
 
 test-python: chromium build
-	$(PY) -m pytest -q
+	$(PY) -m pytest -q -n $(CMAKE_BUILD_PARALLEL_LEVEL)
 
 # The newest comes last, since each build replaces the compiled files in tf_plugin/.
 test-versions:
@@ -104,6 +104,9 @@ sanitize: googletest $(VENV)/ready
 SEEDS ?= 0 20000
 random-programs: build
 	PYTHONPATH=tests/python $(PY) -m random_programs $(SEEDS) $(ARGS)
+
+float-programs: build
+	PYTHONPATH=tests/python $(PY) -m random_programs $(SEEDS) floats --jobs $(CMAKE_BUILD_PARALLEL_LEVEL)
 
 benchmark: build
 	$(PY) -m benchmarks.run_time $(ARGS)

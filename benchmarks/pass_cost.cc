@@ -12,6 +12,8 @@
 #include <functional>
 
 #include "cc/grappler/optimizer.h"
+#include "tensorflow/core/common_runtime/device_set.h"
+#include "tensorflow/core/grappler/clusters/virtual_cluster.h"
 #include "tensorflow/core/grappler/grappler_item.h"
 #include "tensorflow/core/grappler/optimizers/common_subgraph_elimination.h"
 
@@ -123,10 +125,13 @@ struct Timing {
 
 Timing Time(tensorflow::grappler::GraphOptimizer& optimizer,
             const GrapplerItem& item) {
+  // As an executor calls it. With no devices, the graph would count as stored.
+  const tensorflow::DeviceSet devices;
+  tensorflow::grappler::VirtualCluster cluster(&devices);
   GraphDef result;
   malloc_trim(0);  // Or this run would pay for tidying up after the last.
   const auto start = std::chrono::steady_clock::now();
-  const absl::Status status = optimizer.Optimize(nullptr, item, &result);
+  const absl::Status status = optimizer.Optimize(&cluster, item, &result);
   const std::chrono::duration<double> taken =
       std::chrono::steady_clock::now() - start;
   if (!status.ok() && !absl::IsAborted(status)) {

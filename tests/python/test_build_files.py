@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ["benchmarks", "cc", "entry", "examples", "python", "tests"]
+FOLDERS = ["benchmarks", "cc", "entry", "examples", "python", "tests/cc"]
 
 
 def in_source_folders(pattern):
