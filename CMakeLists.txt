@@ -32,8 +32,15 @@ add_library(tf_plugin SHARED ${core_sources})
 target_include_directories(tf_plugin PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tf_plugin PUBLIC tensorflow::framework)
 target_link_options(tf_plugin PRIVATE -Wl,--no-undefined)
-# Without the brackets CMake writes an absolute path, which defeats ccache.
-target_precompile_headers(tf_plugin PRIVATE <cc/graph/base.h>)
+# Most of a source's compile time goes on Abseil's and protobuf's templates, so
+# folders compile in a few units of about one size.
+set_target_properties(tf_plugin PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(folders "graph|signature" "analysis|model|module" "passes|rewriter" "report|grappler")
+  set(sources ${core_sources})
+  list(FILTER sources INCLUDE REGEX "^cc/(${folders})/")
+  string(MAKE_C_IDENTIFIER ${folders} unit)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+endforeach()
 
 execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
                 OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE
@@ -43,6 +50,8 @@ include_through_link(pybind11::pybind11_headers ${pybind11_INCLUDE_DIR} pybind11
 file(GLOB binding_sources CONFIGURE_DEPENDS python/*.cc)
 pybind11_add_module(_native NO_EXTRAS ${binding_sources})
 target_link_libraries(_native PRIVATE tf_plugin)
+target_compile_options(_native PRIVATE -O1)
+set_target_properties(_native PROPERTIES UNITY_BUILD ON)
 
 add_library(tf_plugin_entry MODULE entry/entry.cc)
 target_link_libraries(tf_plugin_entry PRIVATE tensorflow::headers ${CMAKE_DL_LIBS})
@@ -58,9 +67,18 @@ install(TARGETS tf_plugin tf_plugin_entry _native LIBRARY DESTINATION .)
 install(FILES ${PROJECT_BINARY_DIR}/tensorflow_version.txt DESTINATION .)
 install(FILES cmake/tf_pluginConfig.cmake cmake/TensorFlow.cmake cmake/tensorflow_settings.py
         DESTINATION cmake)
-# The matchers ship as source, to be built with their user's GoogleTest.
-install(DIRECTORY cc DESTINATION include FILES_MATCHING
-        PATTERN "*.h" REGEX "/testing/.*\\.cc$")
+# The public headers, and what they include. The matchers ship as source, to be
+# built with their user's GoogleTest.
+foreach(file
+        passes/pipeline.h grappler/plugin.h testing/graph_text.h testing/node_matchers.h
+        testing/graph_text.cc testing/node_matchers.cc
+        passes/options.h passes/statistics.h analysis/effects.h
+        signature/function_classes.h signature/labels.h signature/tensor_bits.h
+        graph/base.h graph/edits.h graph/frames.h graph/function_utils.h graph/graph_def_source.h
+        graph/library.h graph/op_traits.h graph/remark.h graph/view.h)
+  cmake_path(GET file PARENT_PATH folder)
+  install(FILES cc/${file} DESTINATION include/cc/${folder})
+endforeach()
 
 if(TF_PLUGIN_TESTS)
   add_subdirectory(tests/cc)

@@ -5,19 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-_HEAVY_PARTS = (
-    "MatMul",
-    "Einsum",
-    "Conv2",
-    "LoopCond",
-    "While",
-    "PartitionedCall",
-    "LookupTableFind",
-    "HashBucket",
-    "ResourceGather",
-    "Cholesky",
-    "TriangularSolve",
-)
+from tf_plugin._loader import native
 
 
 def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
@@ -27,8 +15,7 @@ def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
 
 
 def is_heavy(op: str) -> bool:
-    """Matrix products and factorizations, convolutions, loops, lookups and calls that stay."""
-    return any(part in op for part in _HEAVY_PARTS)
+    return bool(native().is_heavy(op))
 
 
 def count_heavy_ops(graphs: Iterable[Any]) -> int:

@@ -21,7 +21,7 @@ from benchmarks import chart, exports
 from benchmarks.executed import is_heavy
 from benchmarks.memory import in_fresh_process, peak_megabytes
 from tf_plugin._loader import native
-from tf_plugin._model_files import open_model
+from tf_plugin._models.files import open_model
 
 FOLDER = Path("build/exports")
 COLUMNS = (

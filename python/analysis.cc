@@ -1,5 +1,7 @@
 #include "python/analysis.h"
 
+#include "cc/analysis/cost.h"
+#include "cc/model/references.h"
 #include "cc/report/report.h"
 #include "cc/signature/equality.h"
 #include "cc/signature/signature.h"
@@ -8,7 +10,6 @@ namespace tf_plugin::python {
 namespace {
 
 using namespace pybind11::literals;
-using Names = std::vector<std::string>;
 
 py::tuple Sign(std::string_view graph, std::string function,
                std::optional<Names> nodes, bool ops_only) {
@@ -31,7 +32,11 @@ std::optional<std::string> Compare(std::string_view a, std::string a_function,
                                {&second, std::move(b_function), std::nullopt}));
 }
 
-// The keys are the fields of the dataclasses in tf_plugin/_findings.py.
+bool SameTensor(std::string_view a, std::string_view b) {
+  return SameValue(Parse<AttrValue>(a), Parse<AttrValue>(b));
+}
+
+// The keys are the fields of the dataclasses in tf_plugin/_report/findings.py.
 py::dict ToDict(const Report& report) {
   py::list work;
   for (const DuplicateWork& w : report.work) {
@@ -64,7 +69,8 @@ py::dict ToDict(const Report& report) {
 }
 
 py::dict Analyse(std::string_view graph,
-                 const std::vector<std::pair<std::string, Names>>& signatures) {
+                 const std::vector<std::pair<std::string, Names>>& signatures,
+                 std::string_view objects) {
   std::vector<Entry> entries;
   entries.reserve(signatures.size());
   for (const auto& [name, outputs] : signatures)
@@ -72,7 +78,9 @@ py::dict Analyse(std::string_view graph,
   Report report;
   {
     const py::gil_scoped_release release;
-    report = Value(FindRepeats(Parse<GraphDef>(graph), std::move(entries)));
+    report = Value(
+        FindRepeats(Parse<GraphDef>(graph), std::move(entries),
+                    CapturesOf(Parse<tensorflow::SavedObjectGraph>(objects))));
   }
   return ToDict(report);
 }
@@ -83,7 +91,9 @@ void BindAnalysis(py::module_& m) {
   m.def("signature", &Sign, "graph"_a, "function"_a, "nodes"_a, "ops_only"_a);
   m.def("first_difference", &Compare, "a"_a, "a_function"_a, "b"_a,
         "b_function"_a, py::call_guard<py::gil_scoped_release>());
-  m.def("find_repeats", &Analyse, "graph"_a, "signatures"_a);
+  m.def("find_repeats", &Analyse, "graph"_a, "signatures"_a, "objects"_a);
+  m.def("is_heavy", &IsHeavy, "op"_a);
+  m.def("same_tensor", &SameTensor, "a"_a, "b"_a);
 }
 
 }  // namespace tf_plugin::python

@@ -8,10 +8,12 @@
 #include <stdexcept>
 
 #include "cc/graph/base.h"
+#include "cc/passes/statistics.h"
 
 namespace tf_plugin::python {
 
 namespace py = pybind11;
+using Names = std::vector<std::string>;
 
 inline void Check(const absl::Status& status) {
   if (status.ok()) return;
@@ -46,6 +48,22 @@ inline py::bytes Serialize(const google::protobuf::MessageLite& proto) {
     throw std::invalid_argument("the graph is over protobuf's 2 GB limit");
   }
   return bytes;
+}
+
+// Each has the fields of tf_plugin.Remark, in order.
+inline py::list ToPython(const std::vector<Remark>& remarks) {
+  py::list result;
+  for (const Remark& r : remarks) {
+    const ReasonText reason = Describe(r.refusal);
+    result.append(py::make_tuple(r.pass, NameOf(r.kind), r.name, r.twin, r.op,
+                                 r.function, r.heavy, reason.code,
+                                 reason.explanation));
+  }
+  return result;
+}
+
+inline py::tuple ToPython(const Statistics& s) {
+  return py::make_tuple(s.nodes_before, s.nodes_after, ToPython(s.remarks));
 }
 
 }  // namespace tf_plugin::python

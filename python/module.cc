@@ -1,4 +1,4 @@
-#include "cc/grappler/attempt.h"
+#include "cc/grappler/guarded_run.h"
 #include "cc/passes/pipeline.h"
 #include "python/analysis.h"
 #include "python/convert.h"
@@ -7,16 +7,12 @@
 namespace tf_plugin::python {
 namespace {
 
-// Options arrive as the attrs of a serialized NameAttrList.
-Options OptionsFrom(std::string_view bytes) {
-  return Value(ResolveOptions(Parse<NameAttrList>(bytes).attr()));
-}
+using namespace pybind11::literals;
 
 py::tuple OptimizeGraph(std::string_view graph,
                         std::vector<std::string> outputs,
                         std::vector<std::string> feeds,
-                        std::string_view option_bytes) {
-  const Options options = OptionsFrom(option_bytes);
+                        const Options& options) {
   Statistics statistics;
   statistics.detailed = true;
   std::optional<GraphDef> result;
@@ -26,36 +22,33 @@ py::tuple OptimizeGraph(std::string_view graph,
                                     {std::move(outputs), std::move(feeds)},
                                     Stage::kStored, options, statistics));
   }
-  if (!result) return py::make_tuple(py::none(), std::move(statistics));
+  if (!result) return py::make_tuple(py::none(), ToPython(statistics));
   if (options.log) LogChange("graph", statistics);
-  return py::make_tuple(Serialize(*result), std::move(statistics));
+  return py::make_tuple(Serialize(*result), ToPython(statistics));
 }
 
-void BindStatistics(py::module_& m) {
-  py::class_<Decision>(m, "Decision")
-      .def_property_readonly("kind",
-                             [](const Decision& d) { return NameOf(d.kind); })
-      .def_readonly("function", &Decision::function)
-      .def_readonly("name", &Decision::name)
-      .def_readonly("op", &Decision::op)
-      .def_readonly("twin", &Decision::twin)
-      .def_property_readonly(
-          "reason", [](const Decision& d) { return Describe(d.refusal).code; })
-      .def_property_readonly("explanation", [](const Decision& d) {
-        return Describe(d.refusal).explanation;
-      });
-  py::class_<Statistics>(m, "Statistics")
-      .def_readonly("merges", &Statistics::merges)
-      .def_readonly("refusals", &Statistics::refusals)
-      .def_readonly("nodes_before", &Statistics::nodes_before)
-      .def_readonly("nodes_after", &Statistics::nodes_after);
+void BindOptions(py::module_& m) {
+  // Options arrive as the attrs of a serialized NameAttrList, then as text.
+  py::class_<Options>(m, "Options")
+      .def(py::init([](std::string_view attrs, std::string_view text) {
+             return Value(
+                 ResolveOptions(Parse<NameAttrList>(attrs).attr(), text));
+           }),
+           "attrs"_a, "text"_a)
+      .def_readonly("log", &Options::log);
+  m.def("options_help", &OptionsHelp);
+  m.def("options_in_force", []() -> std::optional<Options> {
+    const auto options = OptionsInForce();
+    return options == nullptr ? std::nullopt : std::optional(*options);
+  });
 }
 
 void BindRecording(py::module_& m) {
   py::class_<Run>(m, "Run")
       .def_readonly("adapter", &Run::adapter)
       .def_readonly("graph_name", &Run::graph_name)
-      .def_readonly("statistics", &Run::statistics)
+      .def("statistics",
+           [](const Run& run) { return ToPython(run.statistics); })
       .def_property_readonly(
           "changed", [](const Run& run) { return run.before != run.after; })
       .def_property_readonly(
@@ -71,22 +64,17 @@ void BindRecording(py::module_& m) {
 }  // namespace
 
 PYBIND11_MODULE(_native, m) {
-  BindStatistics(m);
+  BindOptions(m);
   BindRecording(m);
   BindAnalysis(m);
   BindRewrite(m);
   m.attr("OPTIMIZER_NAME") = kOptimizerName;
-  m.def(
-      "enable", [](std::string_view options) { Enable(OptionsFrom(options)); },
-      py::arg("options"));
+  m.def("enable", &Enable, "options"_a);
   m.def("disable", &Disable);
-  m.def("set_suspended", &SetSuspended, py::arg("suspended"));
-  m.def(
-      "check_options", [](std::string_view options) { OptionsFrom(options); },
-      py::arg("options"));
+  m.def("set_suspended", &SetSuspended, "suspended"_a);
   m.def("register_custom_optimizer", &RegisterCustomOptimizer);
-  m.def("optimize_graph", &OptimizeGraph, py::arg("graph"), py::arg("outputs"),
-        py::arg("feeds"), py::arg("options"));
+  m.def("optimize_graph", &OptimizeGraph, "graph"_a, "outputs"_a, "feeds"_a,
+        "options"_a);
 }
 
 }  // namespace tf_plugin::python

@@ -1,13 +1,12 @@
 #include "python/rewrite.h"
 
-#include "cc/saved_model/model_file.h"
+#include "cc/rewriter/model_file.h"
 #include "python/streams.h"
 
 namespace tf_plugin::python {
 namespace {
 
 using namespace pybind11::literals;
-using Names = std::vector<std::string>;
 
 // Null if the bytes hold no model of that kind.
 std::unique_ptr<ModelFile> Read(py::object file, bool is_graph_def) {
@@ -16,16 +15,16 @@ std::unique_ptr<ModelFile> Read(py::object file, bool is_graph_def) {
   return parsed && !model->empty() ? std::move(model) : nullptr;
 }
 
-// The keys are the fields of the dataclasses in tf_plugin/_rewrite_result.py.
+// The keys are the fields of the dataclasses in tf_plugin/_rewrite/result.py.
 py::dict SizeOf(const ModelFile& model) {
   const ModelSize size = model.Size();
   return py::dict("bytes"_a = size.bytes, "functions"_a = size.functions,
                   "nodes"_a = size.nodes);
 }
 
-py::dict Rewrite(ModelFile& model, const Options& options, Names outputs,
-                 Names feeds, bool signatures_only,
-                 const py::function& progress) {
+py::tuple Rewrite(ModelFile& model, const Options& options, Names outputs,
+                  Names feeds, bool signatures_only,
+                  const py::function& progress) {
   const RewriteRequest request{options,
                                {std::move(outputs), std::move(feeds)},
                                signatures_only,
@@ -38,25 +37,19 @@ py::dict Rewrite(ModelFile& model, const Options& options, Names outputs,
     const py::gil_scoped_release release;
     report = Value(model.Rewrite(request));
   }
-  const Changes& c = report.changes;
-  return py::dict("merged_values"_a = c.merged_values,
-                  "inlined_calls"_a = c.inlined_calls,
-                  "merged_functions"_a = c.merged_functions,
-                  "shared_constants"_a = c.shared_constants,
-                  "outlined_blocks"_a = c.outlined_blocks,
-                  "notes"_a = py::tuple(py::cast(report.notes)));
+  return py::make_tuple(report.counts, report.notes, ToPython(report.remarks));
 }
 
 }  // namespace
 
 void BindRewrite(py::module_& m) {
-  py::class_<Options>(m, "Options")
-      .def(py::init([](std::string_view attrs, std::string_view text) {
-             return Value(
-                 ResolveOptions(Parse<NameAttrList>(attrs).attr(), text));
-           }),
-           "attrs"_a, "text"_a)
-      .def_readonly("log", &Options::log);
+  m.def("is_public_signature", &IsPublicSignature, "name"_a);
+  m.def(
+      "tensors_of",
+      [](std::string_view info) {
+        return TensorsOf(Parse<tensorflow::TensorInfo>(info));
+      },
+      "info"_a);
   py::class_<ModelFile>(m, "ModelFile")
       .def_static("read", &Read, "file"_a, "is_graph_def"_a)
       .def(

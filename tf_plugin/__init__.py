@@ -4,16 +4,17 @@ Importing this package changes nothing, and does not import TensorFlow.
 """
 
 from tf_plugin import testing
-from tf_plugin._equality import Comparison, graphs_equal
-from tf_plugin._findings import DuplicateWork, RepeatedCode, RepeatedConstant, Report
-from tf_plugin._hooks import disable, enable, session_config
-from tf_plugin._optimize import OptimizedGraph, optimize_graph
-from tf_plugin._record import Run, record
-from tf_plugin._repeats import find_repeats
-from tf_plugin._rewrite import optimize_saved_model
-from tf_plugin._rewrite_result import ModelSize, OptimizedModel
-from tf_plugin._signature import Signature, signature
-from tf_plugin._stats import Merge, Refusal, Stats
+from tf_plugin._graphs.equality import Comparison, graphs_equal
+from tf_plugin._graphs.optimize import OptimizedGraph, optimize_graph
+from tf_plugin._graphs.signature import Signature, signature
+from tf_plugin._remarks import Merge, Refusal, Remark, Stats
+from tf_plugin._report.findings import DuplicateWork, RepeatedCode, RepeatedConstant
+from tf_plugin._report.repeats import find_repeats
+from tf_plugin._report.report import Report
+from tf_plugin._rewrite.result import ModelSize, OptimizedModel
+from tf_plugin._rewrite.rewrite import optimize_saved_model
+from tf_plugin._runtime.hooks import disable, enable, session_config
+from tf_plugin._runtime.record import Run, record
 
 __all__ = [
     "Comparison",
@@ -23,6 +24,7 @@ __all__ = [
     "OptimizedGraph",
     "OptimizedModel",
     "Refusal",
+    "Remark",
     "RepeatedCode",
     "RepeatedConstant",
     "Report",

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tf_plugin._loader import library_path, native
-from tf_plugin._model_files import is_model_file
-from tf_plugin._progress import progress
-from tf_plugin._publish import write_file, writing
-from tf_plugin._repeats import find_repeats
-from tf_plugin._rewrite import Request, rewrite
-from tf_plugin._rewrite_result import OptimizedModel
-from tf_plugin._signals import run_guarded
-from tf_plugin._terminal import printable
-from tf_plugin._verification.inputs import Inputs
-from tf_plugin._verification.verify import TOLERANCE, Plan, verify_models
+from tf_plugin._models.files import is_model_file
+from tf_plugin._models.publish import write_file, writing
+from tf_plugin._models.signals import run_guarded
+from tf_plugin._options import resolve, to_proto
+from tf_plugin._report.repeats import find_repeats
+from tf_plugin._rewrite.result import OptimizedModel
+from tf_plugin._rewrite.rewrite import Request, rewrite
+from tf_plugin._text.progress import progress
+from tf_plugin._text.terminal import printable
+from tf_plugin._verify.inputs import Inputs
+from tf_plugin._verify.verify import TOLERANCE, Plan, verify_models
 
 
 def _report(arguments: argparse.Namespace) -> None:
@@ -44,7 +45,8 @@ def _is_a_model(page: Path, model: str) -> bool:
 def _optimize(arguments: argparse.Namespace) -> None:
     if not arguments.verify and (arguments.inputs, arguments.tolerance) != (None, TOLERANCE):
         raise ValueError("--inputs and --tolerance are for the check: add --verify")
-    options = native().Options(b"", " ".join(arguments.option))
+    native()  # Says what to install, if anything is missing.
+    options = resolve(to_proto(skip=_split(arguments.skip) or None), " ".join(arguments.option))
     plan = _plan(arguments) if arguments.verify else None
 
     def work() -> OptimizedModel:
@@ -137,6 +139,14 @@ def _parser() -> argparse.ArgumentParser:
         help="as in TF_PLUGIN_OPTIONS, such as exclude=head/*",
     )
     optimize.add_argument(
+        "--skip",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PASS",
+        help="passes not to run; `tf-plugin options` lists them",
+    )
+    optimize.add_argument(
         "--feeds",
         nargs="+",
         action="extend",
@@ -159,6 +169,9 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--html", type=Path, metavar="FILE", help="also write a page with drawings")
     report.set_defaults(run=_report)
 
+    commands.add_parser("options", help="list the options and the passes").set_defaults(
+        run=lambda _: print(native().options_help())
+    )
     commands.add_parser(
         "library-path",
         help="print the path of the shared library, for TF_PLUGGABLE_DEVICE_LIBRARY_PATH",

@@ -1,26 +1,43 @@
 """Carries keyword options to C++, which defines and checks them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from tf_plugin._loader import native
 
-def to_proto(options: Mapping[str, object]) -> Any:
-    """The options as the attrs of a NameAttrList."""
+Names = Collection[str] | None
+
+
+def to_proto(**options: object) -> Any:
+    """The options that are not None, as the attrs of a NameAttrList."""
     from tensorflow.core.framework.attr_value_pb2 import NameAttrList
 
     proto = NameAttrList()
     for name, value in options.items():
+        if value is None and name in ("passes", "skip", "exclude", "log"):
+            continue
         # A value of any other type stays unset, which C++ reports as a wrong type.
         attr = proto.attr[name]
         if isinstance(value, bool):
             attr.b = value
-        elif isinstance(value, list | tuple | set | frozenset) and all(
-            isinstance(item, str) for item in value
+        elif (
+            isinstance(value, Collection)
+            and not isinstance(value, str | bytes | Mapping)
+            and all(isinstance(item, str) for item in value)
         ):
             attr.list.SetInParent()
             attr.list.s.extend(sorted(item.encode() for item in value))
     return proto
 
 
-def to_bytes(options: Mapping[str, object]) -> bytes:
-    return bytes(to_proto(options).SerializeToString())
+def resolve(proto: Any, text: str = "") -> Any:
+    """The options in native form: the environment's, then `proto`'s, then those in `text`."""
+    return native().Options(proto.SerializeToString(), text)
+
+
+def as_names(names: str | Iterable[str], argument: str) -> list[str]:
+    result = [names] if isinstance(names, str) else list(names)
+    for name in result:
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must hold names, not {type(name).__name__}")
+    return result

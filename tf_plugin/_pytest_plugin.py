@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from tf_plugin._hooks import switched
-from tf_plugin._record import Run, record
+from tf_plugin._runtime.hooks import switched
+from tf_plugin._runtime.record import Run, record
 
 
 @pytest.fixture

@@ -37,6 +37,16 @@ inline const AttrValue* FindAttr(const AttrMap& attrs, std::string_view name) {
   return found == attrs.end() ? nullptr : &found->second;
 }
 
+// Erases the items that `unwanted` picks, and keeps the order of the rest.
+template <typename Items, typename Predicate>
+void EraseIf(Items& items, Predicate unwanted) {
+  int kept = 0;
+  for (int i = 0; i < items.size(); ++i) {
+    if (!unwanted(items.Get(i))) items.SwapElements(kept++, i);
+  }
+  items.DeleteSubrange(kept, items.size() - kept);
+}
+
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));

@@ -1,5 +1,8 @@
 #include "cc/graph/edits.h"
 
+#include <algorithm>
+
+#include "cc/graph/calls.h"
 #include "cc/graph/topological_order.h"
 
 namespace tf_plugin {
@@ -23,25 +26,80 @@ void Edits::Redefine(NodeId id, NodeDef def) {
   definitions_.push_back(std::move(def));
 }
 
-NodeId Edits::Add(NodeDef def, absl::Span<const Port> inputs,
-                  NodeId neighbour) {
-  if (!names_) {
-    names_.emplace();
-    for (NodeId id = 0; id < view_->size(); ++id)
-      names_->Claim(view_->name(id));
+void Edits::ReplaceUses(const absl::flat_hash_map<Port, Port>& replacements) {
+  std::vector<Port> replaced;
+  for (NodeId id = 0; id < size(); ++id) {
+    replaced.assign(inputs(id).begin(), inputs(id).end());
+    for (Port& input : replaced) {
+      const auto found = replacements.find(input);
+      if (found != replacements.end()) input = found->second;
+    }
+    if (absl::MakeConstSpan(replaced) != inputs(id)) SetInputs(id, replaced);
   }
-  def.set_name(names_->Claim(def.name()));
-  def.set_device(view_->node(neighbour).def->device());
+}
+
+NodeId Edits::Append(NodeDef def, absl::Span<const Port> inputs) {
   const NodeId id = size();
   changes_.resize(id + 1);
-  changes_[id].neighbour = neighbour;
   Redefine(id, std::move(def));
   SetInputs(id, inputs);
   return id;
 }
 
+NodeId Edits::Add(NodeDef def, absl::Span<const Port> inputs,
+                  NodeId neighbour) {
+  if (!names_) {
+    names_.emplace();
+    for (NodeId id = 0; id < view_->size(); ++id) {
+      if (view_->node(id).role() != Role::kResult)
+        names_->Claim(view_->name(id));
+    }
+  }
+  def.set_name(names_->Claim(def.name()));
+  def.clear_input();
+  if (neighbour != kNoNode) {
+    if (def.device().empty()) def.set_device(definition(neighbour).device());
+    if (added(neighbour)) neighbour = changes_[neighbour].neighbour;
+  }
+  const NodeId id = Append(std::move(def), inputs);
+  changes_[id].neighbour = neighbour;
+  return id;
+}
+
+std::vector<NodeId> Edits::CopyIn(const GraphView& from,
+                                  absl::Span<const NodeId> nodes,
+                                  absl::FunctionRef<Port(Port)> outside,
+                                  NodeId neighbour) {
+  std::vector<NodeId> copies;
+  absl::flat_hash_map<NodeId, NodeId> copy_of;
+  for (const NodeId id : nodes)
+    copies.push_back(copy_of[id] = Add(*from.node(id).def, {}, neighbour));
+  std::vector<Port> ports;
+  for (const NodeId id : nodes) {
+    ports.clear();
+    for (const Port input : from.inputs(id)) {
+      const auto copy = copy_of.find(input.node);
+      ports.push_back(copy == copy_of.end() ? outside(input)
+                                            : Port{copy->second, input.slot});
+    }
+    SetInputs(copy_of[id], ports);
+  }
+  return copies;
+}
+
+Port Edits::AddArgument(std::string_view name, DataType type) {
+  return {Add(TypedNode("_Arg", name, type), {}), 0};
+}
+
+void Edits::AddResult(std::string_view name, DataType type, Port value) {
+  Append(TypedNode("_Retval", name, type), {value});
+}
+
+void Edits::AddControlOutput(NodeId id) {
+  AddResult(name(id), tensorflow::DT_INVALID, {id, kControlSlot});
+}
+
 absl::Span<const Port> Edits::inputs(NodeId id) const {
-  if (empty()) return view_->inputs(id);
   if (removed(id)) return {};
   if (!rewired(id)) return view_->inputs(id);
   return absl::MakeConstSpan(inputs_).subspan(changes_[id].first_input,
@@ -56,7 +114,7 @@ const NodeDef& Edits::definition(NodeId id) const {
 absl::Status Edits::Check() const {
   if (empty()) return absl::OkStatus();
   const auto failure = [](const auto&... parts) {
-    return absl::InternalError(absl::StrCat("bad rewrite: ", parts...));
+    return absl::InternalError(absl::StrCat(parts...));
   };
   for (NodeId id = 0; id < size(); ++id) {
     if (!added(id) && view_->node(id).pin != Pin::kNone &&

@@ -3,12 +3,13 @@
 
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "cc/graph/function_utils.h"
 #include "cc/graph/view.h"
 
 namespace tf_plugin {
 
-// No edit renames a node.
+// No edit renames a node. Edits to an empty view build a new function.
 class Edits {
  public:
   explicit Edits(const GraphView& view) : view_(&view) {}
@@ -16,13 +17,26 @@ class Edits {
   void Remove(NodeId id);
   // Data inputs in order, then control inputs.
   void SetInputs(NodeId id, absl::Span<const Port> inputs);
+  // Sends each reader of a key to its value, all at once. Visits every node.
+  void ReplaceUses(const absl::flat_hash_map<Port, Port>& replacements);
   // Replaces the op and attrs. The inputs in `def` are ignored.
   void Redefine(NodeId id, NodeDef def);
 
-  // Makes the name in `def` unique, and puts the node on `neighbour`'s device.
-  // Its id follows those of the view. The inputs in `def` are ignored.
-  NodeId Add(NodeDef def, absl::Span<const Port> inputs, NodeId neighbour);
+  // Makes the name in `def` unique, and ignores its inputs. A node with no
+  // device goes on `neighbour`'s. New ids follow those of the view.
+  NodeId Add(NodeDef def, absl::Span<const Port> inputs,
+             NodeId neighbour = kNoNode);
+  // Adds copies of `nodes` with the edges among them, and gives their ids.
+  // `outside` gives what a copy takes in place of any other input.
+  std::vector<NodeId> CopyIn(const GraphView& from,
+                             absl::Span<const NodeId> nodes,
+                             absl::FunctionRef<Port(Port)> outside,
+                             NodeId neighbour);
+  Port AddArgument(std::string_view name, DataType type);
+  void AddResult(std::string_view name, DataType type, Port value);
+  void AddControlOutput(NodeId id);
 
+  const GraphView& view() const { return *view_; }
   int size() const {
     return empty() ? view_->size() : static_cast<int>(changes_.size());
   }
@@ -38,9 +52,13 @@ class Edits {
   }
 
   bool empty() const { return changes_.empty(); }
-  bool removed(NodeId id) const { return changes_[id].removed; }
-  bool rewired(NodeId id) const { return changes_[id].first_input >= 0; }
-  bool redefined(NodeId id) const { return changes_[id].definition >= 0; }
+  bool removed(NodeId id) const { return !empty() && changes_[id].removed; }
+  bool rewired(NodeId id) const {
+    return !empty() && changes_[id].first_input >= 0;
+  }
+  bool redefined(NodeId id) const {
+    return !empty() && changes_[id].definition >= 0;
+  }
 
   // As they will be, whether changed or not.
   absl::Span<const Port> inputs(NodeId id) const;
@@ -60,6 +78,7 @@ class Edits {
   };
 
   Change& ChangeOf(NodeId id);
+  NodeId Append(NodeDef def, absl::Span<const Port> inputs);
 
   const GraphView* view_;
   std::vector<Change> changes_;  // Empty until the first edit.

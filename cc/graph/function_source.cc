@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/strip.h"
+#include "cc/graph/calls.h"
 #include "cc/graph/function_utils.h"
 
 namespace tf_plugin {
@@ -11,10 +12,7 @@ namespace {
 using function_utils::TensorReference;
 
 NodeDef Boundary(const char* op, const OpDef::ArgDef& arg, int index) {
-  NodeDef def;
-  def.set_name(arg.name());
-  def.set_op(op);
-  (*def.mutable_attr())["T"].set_type(arg.type());
+  NodeDef def = TypedNode(op, arg.name(), arg.type());
   (*def.mutable_attr())["index"].set_i(index);
   return def;
 }
@@ -63,18 +61,6 @@ absl::Status AddReference(NodeId consumer, std::string_view text,
   return bad();
 }
 
-absl::StatusOr<std::string> ReferenceTo(Port port, const GraphView& view,
-                                        const Edits& edits, Library& library) {
-  const NodeDef& def = edits.definition(port.node);
-  if (port.is_control()) return absl::StrCat("^", def.name());
-  const OpTraits& op = library.Op(def.op());
-  if (op.role == Role::kArgument) return std::string(def.name());
-  if (op.def == nullptr) {
-    return absl::StrCat(def.name(), ":", view.UnnumberedOutput(port));
-  }
-  return ReferenceToOutput(def, *op.def, port.slot);
-}
-
 FunctionDef WithoutNodes(const FunctionDef& function) {
   FunctionDef result;
   *result.mutable_signature() = function.signature();
@@ -83,23 +69,53 @@ FunctionDef WithoutNodes(const FunctionDef& function) {
   *result.mutable_resource_arg_unique_id() = function.resource_arg_unique_id();
   *result.mutable_ret() = function.ret();
   *result.mutable_control_ret() = function.control_ret();
+  const auto& fields = *FunctionDef::GetReflection();
+  fields.MutableUnknownFields(&result)->MergeFrom(
+      fields.GetUnknownFields(function));
   return result;
+}
+
+absl::Status WriteResult(NodeId id, const Edits& edits, Library& library,
+                         FunctionDef& function) {
+  const NodeDef& def = edits.definition(id);
+  const Port value = edits.inputs(id)[0];
+  if (value.is_control()) {
+    function.mutable_signature()->add_control_output(def.name());
+    (*function.mutable_control_ret())[def.name()] = edits.name(value.node);
+    return absl::OkStatus();
+  }
+  TFP_ASSIGN_OR_RETURN(std::string reference,
+                       ReferenceTo(value, edits, library));
+  if (edits.added(id)) {
+    function_utils::AddOutputWithUniqueName(
+        def.name(), reference, def.attr().at("T").type(), &function);
+  } else {
+    (*function.mutable_ret())[def.name()] = std::move(reference);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ReferenceToOutput(const NodeDef& def,
-                                              const OpDef& op, int slot) {
-  int position = slot;
-  for (const auto& arg : op.output_arg()) {
-    TFP_ASSIGN_OR_RETURN(const int count, TensorCount(def, op, arg));
+absl::StatusOr<std::string> ReferenceTo(Port port, const Edits& edits,
+                                        Library& library) {
+  const NodeDef& def = edits.definition(port.node);
+  if (port.is_control()) return absl::StrCat("^", def.name());
+  const OpTraits& op = library.Op(def.op());
+  if (op.role == Role::kArgument) return std::string(def.name());
+  if (op.def == nullptr) {
+    return absl::StrCat(def.name(), ":", edits.view().UnnumberedOutput(port));
+  }
+  int position = port.slot;
+  for (const auto& arg : op.def->output_arg()) {
+    TFP_ASSIGN_OR_RETURN(const int count, TensorCount(def, *op.def, arg));
     if (position < count) {
       return TensorReference{def.name(), arg.name(), position}.ToString();
     }
     position -= count;
   }
   return absl::InternalError(
-      absl::StrCat("node '", def.name(), "' has no output ", slot));
+      absl::StrCat("node '", def.name(), "' has no output ", port.slot));
 }
 
 absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
@@ -149,17 +165,24 @@ absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
   return std::move(builder).Finish(library.allows_fragments());
 }
 
-absl::Status FunctionSource::Apply(const GraphView& view, const Edits& edits) {
-  FunctionDef result = WithoutNodes(library_.function(id_));
+absl::StatusOr<FunctionDef> EditedFunction(const FunctionDef& function,
+                                           const Edits& edits,
+                                           Library& library) {
+  FunctionDef result = WithoutNodes(function);
   for (NodeId id = 0; id < edits.size(); ++id) {
-    const Role role = edits.added(id) ? Role::kPlain : view.node(id).role();
-    if (edits.removed(id) || role == Role::kArgument) continue;
-    const absl::Span<const Port> inputs = edits.inputs(id);
-    if (role == Role::kResult) {
-      TFP_ASSIGN_OR_RETURN((*result.mutable_ret())[std::string(view.name(id))],
-                           ReferenceTo(inputs[0], view, edits, library_));
-      continue;
+    if (edits.removed(id)) continue;
+    const Role role = edits.added(id)
+                          ? library.Op(edits.definition(id).op()).role
+                          : edits.view().node(id).role();
+    if (role == Role::kArgument && edits.added(id)) {
+      OpDef::ArgDef& arg = *result.mutable_signature()->add_input_arg();
+      arg.set_name(edits.definition(id).name());
+      arg.set_type(edits.definition(id).attr().at("T").type());
     }
+    if (role == Role::kResult)
+      TFP_RETURN_IF_ERROR(WriteResult(id, edits, library, result));
+    if (role == Role::kArgument || role == Role::kResult) continue;
+    const absl::Span<const Port> inputs = edits.inputs(id);
     NodeDef& def = *result.add_node_def() = edits.definition(id);
     // A reference holds the name of an output, which changes with the op.
     if (edits.rewired(id) || edits.redefined(id) ||
@@ -168,12 +191,11 @@ absl::Status FunctionSource::Apply(const GraphView& view, const Edits& edits) {
       def.clear_input();
       for (const Port input : inputs) {
         TFP_ASSIGN_OR_RETURN(*def.add_input(),
-                             ReferenceTo(input, view, edits, library_));
+                             ReferenceTo(input, edits, library));
       }
     }
   }
-  library_.Replace(id_, std::move(result));
-  return absl::OkStatus();
+  return result;
 }
 
 }  // namespace tf_plugin

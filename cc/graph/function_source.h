@@ -1,3 +1,5 @@
+// From a FunctionDef to a view, and from edits back to a FunctionDef. No other
+// code reads or writes the references in a body, apart from function_utils.
 #pragma once
 
 #include "cc/graph/edits.h"
@@ -10,24 +12,13 @@ namespace tf_plugin {
 absl::StatusOr<GraphView> ViewOfFunction(const FunctionDef& function,
                                          Library& library);
 
-// How a body names one output of a node whose op is known.
-absl::StatusOr<std::string> ReferenceToOutput(const NodeDef& def,
-                                              const OpDef& op, int slot);
+// `edits` are to the view of `function`.
+absl::StatusOr<FunctionDef> EditedFunction(const FunctionDef& function,
+                                           const Edits& edits,
+                                           Library& library);
 
-// One function of a library. Edits replace its definition there.
-class FunctionSource : public GraphSource {
- public:
-  FunctionSource(Library& library, FunctionId id)
-      : library_(library), id_(id) {}
-
-  absl::StatusOr<GraphView> View() override {
-    return ViewOfFunction(library_.function(id_), library_);
-  }
-  absl::Status Apply(const GraphView& view, const Edits& edits) override;
-
- private:
-  Library& library_;
-  FunctionId id_;
-};
+// How the edited body names a tensor or a control input.
+absl::StatusOr<std::string> ReferenceTo(Port port, const Edits& edits,
+                                        Library& library);
 
 }  // namespace tf_plugin

@@ -63,6 +63,18 @@ void ReplaceReferences(std::string_view from, std::string_view to,
   ReplaceReferences({{std::string(from), std::string(to)}}, function);
 }
 
+void RenameArguments(const absl::flat_hash_map<std::string, std::string>& names,
+                     FunctionDef* function) {
+  absl::flat_hash_map<std::string, std::string> references = names;
+  for (auto& arg : *function->mutable_signature()->mutable_input_arg()) {
+    const auto name = names.find(arg.name());
+    if (name == names.end()) continue;
+    references["^" + name->first] = "^" + name->second;
+    arg.set_name(name->second);
+  }
+  ReplaceReferences(references, function);
+}
+
 UniqueNames::UniqueNames(const FunctionDef& function) {
   for (const auto& input : function.signature().input_arg())
     suffixes_[input.name()];

@@ -24,6 +24,10 @@ void ReplaceReferences(
 void ReplaceReferences(std::string_view from, std::string_view to,
                        FunctionDef* function);
 
+// Renames arguments by their old names, and all references to them.
+void RenameArguments(const absl::flat_hash_map<std::string, std::string>& names,
+                     FunctionDef* function);
+
 // Hands out names that no node or input of a function has.
 class UniqueNames {
  public:

@@ -100,6 +100,10 @@ absl::StatusOr<GraphView> GraphDefSource::View() {
                               interface_.allow_missing, builder));
   TFP_RETURN_IF_ERROR(
       AddPins(interface_.feeds, Pin::kFed, interface_.allow_missing, builder));
+  if (interface_.runs_unconsumed) {
+    for (const NodeId id : UnconsumedNodes(builder.view()))
+      builder.AddPin(id, Pin::kOutputs);
+  }
   return std::move(builder).Finish(library_.allows_fragments());
 }
 

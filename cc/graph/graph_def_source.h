@@ -13,6 +13,8 @@ struct Interface {
   std::vector<std::string> feeds;
   // Grappler lists names that an earlier pass has pruned.
   bool allow_missing = false;
+  // A node that nothing consumes may be run by name, like an initializer.
+  bool runs_unconsumed = false;
 };
 
 // The nodes of a GraphDef. The original is never changed, and is copied only

@@ -1,6 +1,7 @@
 #include "cc/graph/library.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace tf_plugin {
 
@@ -32,22 +33,40 @@ absl::StatusOr<Library> Library::Of(const FunctionDefLibrary& library) {
   for (const FunctionDef& function : library.function()) {
     TFP_RETURN_IF_ERROR(result.Add(function));
   }
+  const auto register_gradient = [&](std::string_view name) {
+    const FunctionId id = result.Find(name);
+    if (id != kNoFunction) result.functions_[id].is_registered_gradient = true;
+  };
   for (const auto& entry : library.gradient()) {
     result.SetGradient(entry.function_name(), entry.gradient_func());
+    if (result.Find(entry.function_name()) == kNoFunction)
+      register_gradient(entry.gradient_func());
   }
-  for (const auto& entry : library.registered_gradients()) {
-    const FunctionId id = result.Find(entry.gradient_func());
-    if (id != kNoFunction) result.functions_[id].is_registered_gradient = true;
+  for (const auto& entry : library.registered_gradients())
+    register_gradient(entry.gradient_func());
+  return result;
+}
+
+absl::StatusOr<Library> Library::Take(FunctionDefLibrary& library) {
+  TFP_ASSIGN_OR_RETURN(Library result, Of(library));
+  for (FunctionId id = result.size() - 1; id >= 0; --id) {
+    std::shared_ptr<FunctionDef> owned(
+        library.mutable_function()->ReleaseLast());
+    result.SetDefinition(id, {owned.get(), owned});
   }
   return result;
 }
 
 absl::Status Library::Add(const FunctionDef& function) {
+  return Add(Definition{&function});
+}
+
+absl::Status Library::Add(Definition definition) {
+  const FunctionDef& function = *definition.function;
+  const std::string& name = function.signature().name();
+  if (ids_.contains(name))
+    return Invalid("two functions are named '", name, "'");
   const FunctionId id = size();
-  if (!ids_.emplace(function.signature().name(), id).second) {
-    return Invalid("two functions are named '", function.signature().name(),
-                   "'");
-  }
   int group = static_cast<int>(groups_.size());
   const AttrValue* api = FindAttr(function.attr(), kApiImplements);
   if (api != nullptr && !api->s().empty()) {
@@ -55,8 +74,20 @@ absl::Status Library::Add(const FunctionDef& function) {
   }
   if (group == static_cast<int>(groups_.size())) groups_.emplace_back();
   groups_[group].push_back(id);
-  functions_.push_back({&function, &function, group, nullptr, {}});
+  functions_.push_back({name, std::move(definition), group});
+  ids_.emplace(functions_.back().name, id);
   return absl::OkStatus();
+}
+
+void Library::Erase(const std::vector<bool>& unwanted) {
+  Library rest;
+  for (FunctionId id = 0; id < size(); ++id) {
+    if (unwanted[id]) continue;
+    rest.Add(definition(id)).IgnoreError();  // The names are distinct.
+    rest.functions_.back().gradient = functions_[id].gradient;
+    rest.functions_.back().is_registered_gradient = is_registered_gradient(id);
+  }
+  *this = std::move(rest);
 }
 
 void Library::SetGradient(std::string_view function,
@@ -70,30 +101,33 @@ FunctionId Library::Find(std::string_view name) const {
   return found == ids_.end() ? kNoFunction : found->second;
 }
 
+void Library::SetDefinition(FunctionId id, Definition definition) {
+  const auto direct_call = op_of_name_.find(name(id));
+  if (direct_call != op_of_name_.end())
+    direct_call->second->def = &definition.function->signature();
+  functions_[id].definition = std::move(definition);
+}
+
 void Library::Replace(FunctionId id, FunctionDef function) {
-  Entry& entry = functions_[id];
-  entry.owned = std::make_unique<FunctionDef>(std::move(function));
-  entry.current = entry.owned.get();
+  const auto owned = std::make_shared<FunctionDef>(std::move(function));
+  SetDefinition(id, {owned.get(), owned, /*replaced=*/true});
 }
 
-FunctionDef Library::Release(FunctionId id) {
-  if (replaced(id)) return std::move(*functions_[id].owned);
-  return function(id);
+FunctionDef& Library::Mutable(FunctionId id) {
+  if (definition(id).owned.use_count() != 1) Replace(id, function(id));
+  functions_[id].definition.replaced = true;
+  return *definition(id).owned;
 }
 
-void Library::Revert(FunctionId id) {
-  functions_[id].owned.reset();
-  functions_[id].current = functions_[id].original;
-}
+FunctionDef Library::Release(FunctionId id) { return std::move(Mutable(id)); }
 
 const OpTraits& Library::Op(std::string_view name) {
   const auto [entry, is_new] = op_of_name_.try_emplace(name);
   if (is_new) {
     const FunctionId id = Find(name);
     OpTraits& op = ops_.emplace_back(
-        id == kNoFunction
-            ? TraitsOfOp(name)
-            : TraitsOfFunction(functions_[id].original->signature()));
+        id == kNoFunction ? TraitsOfOp(name)
+                          : TraitsOfFunction(function(id).signature()));
     // Direct calls share an id: equal functions can have different names.
     op.id = op.is_function ? 0 : static_cast<int>(ops_.size());
     entry->second = &op;
@@ -172,6 +206,12 @@ absl::StatusOr<std::vector<FunctionId>> Library::CalleesFirst(
     }
   }
   return order;
+}
+
+absl::StatusOr<std::vector<FunctionId>> Library::AllCalleesFirst() {
+  std::vector<FunctionId> all(size());
+  std::iota(all.begin(), all.end(), 0);
+  return CalleesFirst(all);
 }
 
 }  // namespace tf_plugin

@@ -24,17 +24,30 @@ void ForEachFunctionName(const AttrMap& attrs,
 // A stub has no nodes, and a template's nodes are not known until it is called.
 bool HasKnownBody(const FunctionDef& function);
 
-// Borrows the definitions that it is given. Not thread-safe.
+// Not thread-safe.
 class Library {
  public:
+  // A function as it is at one time. A copy keeps it alive.
+  struct Definition {
+    const FunctionDef* function;
+    std::shared_ptr<FunctionDef> owned;
+    bool replaced = false;
+  };
+
+  // Borrows the functions.
   static absl::StatusOr<Library> Of(const FunctionDefLibrary& library);
+  // Moves the functions out, and leaves the tables of gradients.
+  static absl::StatusOr<Library> Take(FunctionDefLibrary& library);
 
   Library() = default;
   Library(Library&&) = default;
   Library& operator=(Library&&) = default;
 
-  // Add every function before the first call to Op.
+  // Add a function before Op is asked for its name. The first form borrows it.
   absl::Status Add(const FunctionDef& function);
+  absl::Status Add(Definition definition);
+  // The rest get new ids, and no earlier view of a graph is valid.
+  void Erase(const std::vector<bool>& unwanted);
   void SetGradient(std::string_view function, std::string_view gradient);
 
   // For graphs that are only described: a call of a function that is not here
@@ -45,17 +58,14 @@ class Library {
   int size() const { return static_cast<int>(functions_.size()); }
   FunctionId Find(std::string_view name) const;
   const FunctionDef& function(FunctionId id) const {
-    return *functions_[id].current;
+    return *functions_[id].definition.function;
   }
-  std::string_view name(FunctionId id) const {
-    return functions_[id].original->signature().name();
-  }
+  std::string_view name(FunctionId id) const { return functions_[id].name; }
   // The name of its entry in `library.gradient`, or empty.
   std::string_view gradient(FunctionId id) const {
     return functions_[id].gradient;
   }
-  // Whether `registered_gradients` names it, which makes it live with no
-  // caller.
+  // Whether it is the gradient of an op, which makes it live with no caller.
   bool is_registered_gradient(FunctionId id) const {
     return functions_[id].is_registered_gradient;
   }
@@ -65,13 +75,16 @@ class Library {
     return groups_[functions_[id].group];
   }
 
-  // The signature must stay as it is.
+  // The name and the types of the signature must stay as they are.
   void Replace(FunctionId id, FunctionDef function);
-  bool replaced(FunctionId id) const { return functions_[id].owned != nullptr; }
+  FunctionDef& Mutable(FunctionId id);
+  bool replaced(FunctionId id) const { return definition(id).replaced; }
+  const Definition& definition(FunctionId id) const {
+    return functions_[id].definition;
+  }
+  void SetDefinition(FunctionId id, Definition definition);
   // Hands over the current definition; it is not valid here afterwards.
   FunctionDef Release(FunctionId id);
-  // Goes back to the borrowed definition.
-  void Revert(FunctionId id);
 
   const OpTraits& Op(std::string_view name);
 
@@ -83,13 +96,13 @@ class Library {
   // Recursion is an error.
   absl::StatusOr<std::vector<FunctionId>> CalleesFirst(
       absl::Span<const FunctionId> roots);
+  absl::StatusOr<std::vector<FunctionId>> AllCalleesFirst();
 
  private:
   struct Entry {
-    const FunctionDef* original;
-    const FunctionDef* current;
+    std::string name;
+    Definition definition;
     int group;
-    std::unique_ptr<FunctionDef> owned;
     std::string gradient;
     bool is_registered_gradient = false;
   };
@@ -102,12 +115,12 @@ class Library {
   absl::StatusOr<std::vector<Call>> CallsFromGroup(FunctionId member);
 
   bool allows_fragments_ = false;
-  std::vector<Entry> functions_;
+  std::deque<Entry> functions_;
   absl::flat_hash_map<std::string_view, FunctionId> ids_;
   std::vector<absl::InlinedVector<FunctionId, 1>> groups_;
-  absl::flat_hash_map<std::string_view, int> group_of_api_;
+  absl::flat_hash_map<std::string, int> group_of_api_;
   std::deque<OpTraits> ops_;
-  absl::flat_hash_map<std::string, const OpTraits*> op_of_name_;
+  absl::flat_hash_map<std::string, OpTraits*> op_of_name_;
 };
 
 // Says in which function an error lies.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cc/graph/base.h"
-#include "cc/graph/reason.h"
+#include "cc/graph/remark.h"
 
 namespace tf_plugin {
 

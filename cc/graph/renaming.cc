@@ -1,6 +1,5 @@
 #include "cc/graph/renaming.h"
 
-#include "cc/graph/function_utils.h"
 #include "cc/graph/reachability.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
@@ -9,37 +8,25 @@
 namespace tf_plugin {
 namespace {
 
-void Rename(const Renames& renames, std::string& name) {
+bool Rename(const Renames& renames, std::string& name) {
   const auto found = renames.find(name);
   if (found != renames.end()) name = found->second;
+  return found != renames.end();
 }
 
-// A body refers to a direct call's outputs by the names that its callee gives
-// them.
-void RenameOutputsOfDirectCalls(const Renames& renames, GraphDef& graph) {
-  absl::flat_hash_map<std::string_view, const OpDef*> signatures;
-  for (const FunctionDef& function : graph.library().function())
-    signatures[function.signature().name()] = &function.signature();
-  for (FunctionDef& function : *graph.mutable_library()->mutable_function()) {
-    Renames references;
-    for (const NodeDef& node : function.node_def()) {
-      const auto target = renames.find(node.op());
-      if (target == renames.end() || !signatures.contains(target->first))
-        continue;
-      const auto& from = signatures.at(target->first)->output_arg();
-      const auto& to = signatures.at(target->second)->output_arg();
-      for (int i = 0; i < from.size(); ++i) {
-        using function_utils::TensorReference;
-        for (const int position : {-1, 0}) {
-          references[TensorReference{node.name(), from[i].name(), position}
-                         .ToString()] =
-              TensorReference{node.name(), to[i].name(), position}.ToString();
-        }
-      }
-    }
-    if (!references.empty())
-      function_utils::ReplaceReferences(references, &function);
+bool RenameInAttrs(const Renames& renames, AttrMap& attrs) {
+  bool changed = false;
+  const auto rename = [&](NameAttrList& function) {
+    changed |= Rename(renames, *function.mutable_name());
+    changed |= RenameInAttrs(renames, *function.mutable_attr());
+  };
+  for (auto& [name, value] : attrs) {
+    if (value.has_func()) rename(*value.mutable_func());
+    if (!value.has_list()) continue;
+    for (NameAttrList& each : *value.mutable_list()->mutable_func())
+      rename(each);
   }
+  return changed;
 }
 
 }  // namespace
@@ -72,40 +59,23 @@ std::string Serialized(const google::protobuf::MessageLite& message) {
   return bytes;
 }
 
-void RenameFunctionsIn(AttrMap& attrs,
-                       absl::FunctionRef<void(std::string&)> rename) {
-  const auto rename_function = [&](NameAttrList& function) {
-    rename(*function.mutable_name());
-    RenameFunctionsIn(*function.mutable_attr(), rename);
-  };
-  for (auto& [name, value] : attrs) {
-    if (value.has_func()) rename_function(*value.mutable_func());
-    if (!value.has_list()) continue;
-    for (NameAttrList& each : *value.mutable_list()->mutable_func())
-      rename_function(each);
-  }
+bool RenameCallees(const Renames& renames, NodeDef& node) {
+  const bool is_direct = Rename(renames, *node.mutable_op());
+  return RenameInAttrs(renames, *node.mutable_attr()) || is_direct;
 }
 
-void RedirectCalls(const Renames& renames, GraphDef& graph) {
-  if (renames.empty()) return;
-  RenameOutputsOfDirectCalls(renames, graph);
-  const auto rename = [&](std::string& name) { Rename(renames, name); };
-  ForEachNode(graph, [&](NodeDef& node) {
-    rename(*node.mutable_op());
-    RenameFunctionsIn(*node.mutable_attr(), rename);
-  });
-  for (FunctionDef& function : *graph.mutable_library()->mutable_function()) {
-    AttrMap& attrs = *function.mutable_attr();
-    RenameFunctionsIn(attrs, rename);
-    for (const std::string_view partner : kPartnerAttrs) {
-      const auto found = attrs.find(partner);
-      if (found != attrs.end()) rename(*found->second.mutable_s());
-    }
+bool RenameInFunctionAttrs(const Renames& renames, AttrMap& attrs) {
+  bool changed = RenameInAttrs(renames, attrs);
+  for (const std::string_view partner : kPartnerAttrs) {
+    const auto found = attrs.find(partner);
+    if (found != attrs.end())
+      changed |= Rename(renames, *found->second.mutable_s());
   }
+  return changed;
 }
 
-absl::StatusOr<Renames> RenameChangedFunctions(
-    absl::FunctionRef<bool(const FunctionDef&)> is_changed, GraphDef& graph) {
+absl::StatusOr<Renames> RenameChangedFunctions(const std::vector<bool>& changed,
+                                               GraphDef& graph) {
   TFP_ASSIGN_OR_RETURN(const Library library, Library::Of(graph.library()));
   std::vector<bool> settled(library.size());
   ForEachNode(std::as_const(graph), [&](const NodeDef& node) {
@@ -118,7 +88,7 @@ absl::StatusOr<Renames> RenameChangedFunctions(
   for (FunctionId id = 0; id < library.size(); ++id) {
     ForEachNamedBy(id, library,
                    [&](FunctionId used) { users[used].push_back(id); });
-    if (!is_changed(library.function(id))) continue;
+    if (!changed[id]) continue;
     pending.push_back(id);
     hash += tsl::Hash64(Serialized(library.function(id)));
   }
@@ -141,15 +111,17 @@ absl::StatusOr<Renames> RenameChangedFunctions(
   }
   if (renames.empty()) return renames;
   FunctionDefLibrary& functions = *graph.mutable_library();
-  for (FunctionDef& function : *functions.mutable_function())
+  for (FunctionDef& function : *functions.mutable_function()) {
     Rename(renames, *function.mutable_signature()->mutable_name());
+    RenameInFunctionAttrs(renames, *function.mutable_attr());
+  }
   for (auto& entry : *functions.mutable_gradient()) {
     Rename(renames, *entry.mutable_function_name());
     Rename(renames, *entry.mutable_gradient_func());
   }
   for (auto& entry : *functions.mutable_registered_gradients())
     Rename(renames, *entry.mutable_gradient_func());
-  RedirectCalls(renames, graph);
+  ForEachNode(graph, [&](NodeDef& node) { RenameCallees(renames, node); });
   return renames;
 }
 

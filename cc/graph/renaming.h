@@ -15,19 +15,16 @@ void ForEachNode(const GraphDef& graph,
 // The same bytes for equal messages.
 std::string Serialized(const google::protobuf::MessageLite& message);
 
-// Lets `rename` change each function name in `attrs`, nested ones too.
-void RenameFunctionsIn(AttrMap& attrs,
-                       absl::FunctionRef<void(std::string&)> rename);
-
-// Points all that calls or names a key at its value, which has the same
-// arguments and results but for their names. A value is never a key.
-void RedirectCalls(const Renames& renames, GraphDef& graph);
+// Each gives whether it changed anything. The first renames the functions that
+// a node runs, and the second those that a function's own attrs name.
+bool RenameCallees(const Renames& renames, NodeDef& node);
+bool RenameInFunctionAttrs(const Renames& renames, AttrMap& attrs);
 
 // TensorFlow refuses to import two bodies under one name, so a graph and its
 // rewrite could not be in one process. This gives a new name to each function
-// that `is_changed`, and to those that name one. A function that a node names
+// that has `changed`, and to those that name one. A function that a node names
 // in a string keeps its name.
-absl::StatusOr<Renames> RenameChangedFunctions(
-    absl::FunctionRef<bool(const FunctionDef&)> is_changed, GraphDef& graph);
+absl::StatusOr<Renames> RenameChangedFunctions(const std::vector<bool>& changed,
+                                               GraphDef& graph);
 
 }  // namespace tf_plugin

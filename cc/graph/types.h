@@ -10,6 +10,12 @@ using DataTypes = absl::InlinedVector<DataType, 4>;
 
 absl::StatusOr<DataTypes> OutputTypes(const NodeDef& node, const OpDef& op);
 
+// The node's `T`, or DT_INVALID.
+inline DataType TypeAttr(const NodeDef& node) {
+  const AttrValue* type = FindAttr(node.attr(), "T");
+  return type == nullptr ? tensorflow::DT_INVALID : type->type();
+}
+
 bool HasArgOfType(const google::protobuf::RepeatedPtrField<OpDef::ArgDef>& args,
                   DataType type);
 

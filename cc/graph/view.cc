@@ -64,6 +64,13 @@ std::string_view GraphView::UnnumberedOutput(Port port) const {
   return unnumbered_outputs_[port.slot];
 }
 
+bool HasControlFlow(const GraphView& view) {
+  for (NodeId id = 0; id < view.size(); ++id) {
+    if (IsControlFlow(view.node(id).role())) return true;
+  }
+  return false;
+}
+
 std::vector<NodeId> UnconsumedNodes(const GraphView& view) {
   std::vector<bool> consumed(view.size());
   for (NodeId id = 0; id < view.size(); ++id) {

@@ -11,6 +11,7 @@ namespace tf_plugin {
 inline constexpr int kControlSlot = -1;
 inline constexpr std::string_view kGradientAttr = "_gradient_op_type";
 inline constexpr std::string_view kShapesAttr = "_output_shapes";
+inline constexpr std::string_view kInputShapesAttr = "_input_shapes";
 // Of a function. Views repeat it on each result.
 inline constexpr std::string_view kDatasetFunctionAttr = "_tf_data_function";
 // Puts a node among those that Grappler must leave as they are.
@@ -118,6 +119,9 @@ class GraphView {
   std::vector<std::string_view> unnumbered_outputs_;
   std::deque<NodeDef> owned_;
 };
+
+// Whether it has a lowered branch or loop.
+bool HasControlFlow(const GraphView& view);
 
 // The nodes that are no other's input.
 std::vector<NodeId> UnconsumedNodes(const GraphView& view);

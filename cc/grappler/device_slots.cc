@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_split.h"
-#include "cc/grappler/attempt.h"
+#include "cc/grappler/guarded_run.h"
 #include "cc/grappler/optimizer.h"
 #include "tensorflow/core/framework/device_factory.h"
 #include "tensorflow/core/grappler/optimizers/custom_graph_optimizer_registry.h"

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cc/grappler/attempt.h"
 #include "cc/grappler/device_slots.h"
 #include "cc/grappler/graph_source.h"
+#include "cc/grappler/guarded_run.h"
 #include "cc/passes/pipeline.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
 #include "tensorflow/core/public/session_options.h"
@@ -91,8 +91,8 @@ class EarlyPass : public tensorflow::GraphOptimizationPass {
         *def.mutable_library() = pass.flib_def->ToProto();
       return def;
     };
-    Attempt::Make("early", pass.function_def->signature().name(), *options,
-                  optimize, snapshot, snapshot);
+    RunGuarded("early", pass.function_def->signature().name(), *options,
+               optimize, snapshot, snapshot);
     return absl::OkStatus();
   }
 };

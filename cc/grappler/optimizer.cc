@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cc/grappler/attempt.h"
+#include "cc/grappler/guarded_run.h"
 #include "cc/passes/pipeline.h"
 #include "tensorflow/core/grappler/clusters/cluster.h"
 #include "tensorflow/core/grappler/grappler_item.h"
@@ -10,7 +10,7 @@
 namespace tf_plugin {
 namespace {
 
-Interface InterfaceOf(const tensorflow::grappler::GrapplerItem& item) {
+Interface InterfaceOfItem(const tensorflow::grappler::GrapplerItem& item) {
   Interface interface;
   interface.allow_missing = true;
   const auto preserved = item.NodesToPreserve();
@@ -52,7 +52,7 @@ absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* cluster,
   const auto optimize = [&](Statistics& statistics) -> absl::StatusOr<bool> {
     TFP_ASSIGN_OR_RETURN(
         std::optional<GraphDef> optimized,
-        OptimizeGraphDef(item.graph, InterfaceOf(item), StageOf(cluster),
+        OptimizeGraphDef(item.graph, InterfaceOfItem(item), StageOf(cluster),
                          *options, statistics));
     if (!optimized) return false;
     *result = *std::move(optimized);
@@ -61,7 +61,7 @@ absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* cluster,
   // With no fetch, Grappler's passes assume that any node may be fetched.
   const bool changed =
       options != nullptr && !item.fetch.empty() &&
-      Attempt::Make(
+      RunGuarded(
           mode_ == Mode::kPlugin ? "plugin" : "custom", item.id, *options,
           optimize, [&] { return item.graph; }, [&] { return *result; });
   return changed ? absl::OkStatus() : absl::AbortedError("Nothing to do.");

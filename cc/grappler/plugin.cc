@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <mutex>
 
-#include "cc/grappler/attempt.h"
 #include "cc/grappler/device_slots.h"
 #include "cc/grappler/early_pass.h"
+#include "cc/grappler/guarded_run.h"
 #include "cc/grappler/optimizer.h"
 #include "tensorflow/c/experimental/grappler/grappler.h"
 #include "tensorflow/core/grappler/optimizers/custom_graph_optimizer_registry.h"

@@ -49,7 +49,6 @@ class Recorder {
   std::vector<Run> Take();
 
  private:
-  friend class Attempt;
   std::vector<Run> runs_;
 };
 

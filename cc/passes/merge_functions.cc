@@ -1,181 +1,316 @@
-#include "cc/passes/merge_functions.h"
-
+// Keeps one of each set of equal functions, and drops those that nothing needs.
+//
+// Equal functions become one only if they get the same resources: TFLite's
+// converter mixes up the weights of a function that is called with different
+// ones, and any function can end up under a signature once the model is loaded
+// and saved again. Outlining shares the rest of such bodies, by value.
+//
+// An object graph keeps captures and structures under a function's name. Where
+// those differ, the name stays and its body becomes one call.
 #include <algorithm>
+#include <map>
 
-#include "cc/graph/reachability.h"
-#include "cc/graph/renaming.h"
+#include "cc/graph/calls.h"
+#include "cc/graph/function_source.h"
+#include "cc/graph/types.h"
+#include "cc/model/stored_names.h"
+#include "cc/module/module.h"
 
 namespace tf_plugin {
 namespace {
 
-bool TakesResources(const FunctionDef& function) {
-  const auto& args = function.signature().input_arg();
-  return std::any_of(args.begin(), args.end(), [](const auto& arg) {
-    return arg.type() == tensorflow::DT_RESOURCE;
-  });
-}
-
-// The inputs of a call that `callee` takes as resources. If and Case have one
-// input in front of the arguments, so they are matched from the end.
-std::vector<Port> ResourcesOf(absl::Span<const Port> inputs,
-                              const FunctionDef& callee) {
-  const auto& args = callee.signature().input_arg();
-  std::vector<Port> resources;
-  auto input = inputs.rbegin();
-  for (auto arg = args.rbegin(); arg != args.rend() && input != inputs.rend();
-       ++arg, ++input) {
-    if (arg->type() == tensorflow::DT_RESOURCE) resources.push_back(*input);
+// The function, with one call of `target` for a body. Nothing if Python would
+// learn less from it: through a call it infers no shape and no list's elements.
+absl::StatusOr<std::optional<FunctionDef>> Forwarded(FunctionId id,
+                                                     FunctionId target,
+                                                     Module& module) {
+  const FunctionDef& function = module.library().function(id);
+  const OpDef& signature = function.signature();
+  TFP_ASSIGN_OR_RETURN(const auto view, module.View(id));
+  NodeDef call = CallOf(module.library().function(target), "call");
+  for (int slot = 0; slot < signature.output_arg_size(); ++slot) {
+    const Node& producer = view->node(
+        view->inputs(view->size() - signature.output_arg_size() + slot)[0]
+            .node);
+    const TensorShapeProto* shape = RecordedShape(*producer.def, 0);
+    if (!IsShareable(signature.output_arg(slot).type()) ||
+        producer.role() != Role::kIdentity || shape == nullptr)
+      return std::nullopt;
+    RecordShape(shape, call);
   }
-  return resources;
+  const GraphView nothing;
+  Edits edits(nothing);
+  std::vector<Port> arguments;
+  for (const auto& arg : signature.input_arg())
+    arguments.push_back(edits.AddArgument(arg.name(), arg.type()));
+  const NodeId call_id = edits.Add(call, arguments);
+  for (int slot = 0; slot < signature.output_arg_size(); ++slot) {
+    const auto& result = signature.output_arg(slot);
+    NodeDef output = TypedNode("Identity", "Identity", result.type());
+    RecordShape(RecordedShape(call, slot), output);
+    edits.AddResult(result.name(), result.type(),
+                    {edits.Add(std::move(output), {{call_id, slot}}), 0});
+  }
+  if (!function.control_ret().empty()) edits.AddControlOutput(call_id);
+  TFP_ASSIGN_OR_RETURN(FunctionDef body,
+                       EditedFunction({}, edits, module.library()));
+  const auto control_outputs = body.signature().control_output();
+  *body.mutable_signature() = signature;
+  *body.mutable_signature()->mutable_control_output() = control_outputs;
+  *body.mutable_attr() = function.attr();
+  *body.mutable_arg_attr() = function.arg_attr();
+  *body.mutable_resource_arg_unique_id() = function.resource_arg_unique_id();
+  return body;
 }
 
-// Visits the names of the functions that a node runs, and may change them.
-void RenameCallees(NodeDef& node, const OpTraits& op,
-                   absl::FunctionRef<void(std::string&)> rename) {
-  if (op.is_function) rename(*node.mutable_op());
-  RenameFunctionsIn(*node.mutable_attr(), rename);
+bool IsWorthForwarding(const FunctionDef& function, const FunctionDef& body,
+                       const ConstantStore& constants) {
+  // Python builds a call in the time of several plain nodes.
+  constexpr int kLeastSavedNodes = 3;
+  auto bytes = static_cast<int64_t>(function.ByteSizeLong());
+  for (const NodeDef& node : function.node_def())
+    bytes += constants.BytesOf(node);
+  return static_cast<int64_t>(body.ByteSizeLong()) < bytes &&
+         body.node_def_size() + kLeastSavedNodes <= function.node_def_size();
 }
 
-bool MayShare(FunctionId id, const PassContext& context) {
-  const FunctionUses& uses = context.uses;
-  return context.effects.MayShareDefinition(id) && !uses.IsOverwritten(id) &&
-         !uses.IsRewrittenByGradients(id) && !uses.IsServedListLoop(id);
-}
-
-// The functions that stay, closed under all that they name.
-class KeptFunctions {
+class FunctionMerger {
  public:
-  explicit KeptFunctions(const PassContext& context)
-      : functions_(context.functions),
-        kept_(context.library),
-        kept_of_class_(context.library.size(), kNoFunction) {}
+  explicit FunctionMerger(Module& module)
+      : module_(module),
+        library_(module.library()),
+        classes_(module.classes()),
+        contract_(module.contract()),
+        into_(library_.size(), kNoFunction),
+        why_not_(library_.size(), Reason::kNone),
+        merged_(library_.size()) {}
 
-  bool Contains(FunctionId id) const { return kept_.Contains(id); }
-  FunctionId EqualTo(FunctionId id) {
-    for (; indexed_ < kept_.members().size(); ++indexed_) {
-      const FunctionId member = kept_.members()[indexed_];
-      kept_of_class_[functions_.class_of(member)] = member;
-    }
-    return kept_of_class_[functions_.class_of(id)];
+  absl::Status Run() {
+    if (classes_.has_duplicates()) TFP_RETURN_IF_ERROR(Merge());
+    TFP_ASSIGN_OR_RETURN(const std::vector<bool> unneeded, FindUnneeded());
+    Record(unneeded);
+    module_.Drop(unneeded);
+    return absl::OkStatus();
   }
-
-  void Keep(FunctionId id) { kept_.Add(id); }
-  void KeepCalleesOf(const NodeDef& node) { kept_.AddNamedBy(node); }
 
  private:
-  const FunctionClasses& functions_;
-  Reachable kept_;
-  std::vector<FunctionId> kept_of_class_;
-  size_t indexed_ = 0;
+  absl::Status Merge() {
+    own_names_ = FoundByName(module_.model(), library_);
+    entries_ = EntriesOf(module_.model(), library_, own_names_);
+    {
+      TFP_ASSIGN_OR_RETURN(const auto main, module_.View(kMainBody));
+      TFP_ASSIGN_OR_RETURN(
+          origins_,
+          ResourceOrigins(*main, library_, module_.groups(),
+                          CapturesOf(module_.model().object_graph_def())));
+    }
+    ChooseKeptVariants();
+    std::map<std::pair<FunctionId, std::vector<int>>, std::vector<FunctionId>>
+        equal;
+    for (const FunctionId group : module_.groups()) {
+      if (library_.function(group).attr().contains(kApiImplements)) {
+        MergeVariants(group);
+      } else if (contract_.WhyNotShare(group) == Reason::kNone) {
+        equal[{classes_.class_of(group), origins_[group]}].push_back(group);
+      }
+    }
+    for (const auto& each : equal) TFP_RETURN_IF_ERROR(MergeEqual(each.second));
+    TFP_ASSIGN_OR_RETURN(const std::vector<bool> redirected,
+                         module_.Redirect(calls_));
+    for (FunctionId id = 0; id < library_.size(); ++id) {
+      if (redirected[id] && into_[id] != kNoFunction) merged_[id] = true;
+    }
+    if (!objects_.empty())
+      RenameInObjectGraph(objects_, module_.MutableModel());
+    return absl::OkStatus();
+  }
+
+  bool Stays(FunctionId id) const {
+    return module_.uses().IsServedListLoop(id);
+  }
+
+  // Of equal groups of variants, one that stays anyway is kept, else the first.
+  void ChooseKeptVariants() {
+    for (const bool staying : {true, false}) {
+      for (const FunctionId group : module_.groups()) {
+        if (Stays(group) != staying) continue;
+        for (const FunctionId id : library_.variants(group))
+          kept_of_class_.emplace(classes_.class_of(id), id);
+      }
+    }
+  }
+
+  Reason WhyNotMergeVariant(FunctionId id, FunctionId kept) const {
+    if (Stays(id)) return Reason::kListLoop;
+    if (!origins_[id].empty()) return Reason::kOtherResources;
+    if (!entries_[id].empty()) return Reason::kNamedExternally;
+    const Reason why = contract_.WhyNotShare(id);
+    return why != Reason::kNone ? why : contract_.WhyNotShare(kept);
+  }
+
+  // Variants go as a whole group or not at all.
+  void MergeVariants(FunctionId group) {
+    const auto kept = [&](FunctionId id) {
+      return kept_of_class_.at(classes_.class_of(id));
+    };
+    Reason why = Reason::kNone;
+    for (const FunctionId id : library_.variants(group)) {
+      if (kept(id) == id) return;
+      if (why == Reason::kNone) why = WhyNotMergeVariant(id, kept(id));
+    }
+    for (const FunctionId id : library_.variants(group)) {
+      why_not_[id] = why;
+      if (why != Reason::kNone) continue;
+      calls_.emplace(library_.name(id), library_.name(kept(id)));
+      into_[id] = kept(id);
+    }
+  }
+
+  absl::Status MergeEqual(const std::vector<FunctionId>& equal) {
+    // A function that stays anyway holds the body.
+    const auto claim = [&](FunctionId id) {
+      return std::pair<bool, bool>(Stays(id), !entries_[id].empty());
+    };
+    const FunctionId kept = *std::max_element(
+        equal.begin(), equal.end(),
+        [&](FunctionId a, FunctionId b) { return claim(a) < claim(b); });
+    absl::flat_hash_map<std::string_view, FunctionId> first_with_entry = {
+        {entries_[kept], kept}, {"", kept}};
+    for (const FunctionId id : equal) {
+      if (id == kept) continue;
+      if (Stays(id)) {
+        why_not_[id] = Reason::kListLoop;
+        continue;
+      }
+      if (!own_names_.contains(id))
+        calls_.emplace(library_.name(id), library_.name(kept));
+      const auto [first, is_new] = first_with_entry.emplace(entries_[id], id);
+      if (is_new) {
+        TFP_RETURN_IF_ERROR(ForwardIfItPays(id, kept));
+        continue;
+      }
+      into_[id] = kept;
+      if (!entries_[id].empty())
+        objects_.emplace(library_.name(id), library_.name(first->second));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ForwardIfItPays(FunctionId id, FunctionId kept) {
+    why_not_[id] = contract_.WhyNotForward(id);
+    if (why_not_[id] != Reason::kNone) return absl::OkStatus();
+    TFP_ASSIGN_OR_RETURN(std::optional<FunctionDef> body,
+                         Forwarded(id, kept, module_));
+    if (!body || !IsWorthForwarding(library_.function(id), *body,
+                                    module_.file()->constants)) {
+      why_not_[id] = body ? Reason::kNoGain : Reason::kNamedExternally;
+      return absl::OkStatus();
+    }
+    into_[id] = kept;
+    merged_[id] = true;
+    return module_.Forward(id, *std::move(body));
+  }
+
+  absl::StatusOr<std::vector<bool>> FindUnneeded() {
+    std::vector<bool> unneeded(library_.size());
+    const bool is_file = module_.file() != nullptr;
+    if (!module_.terms().owns_functions ||
+        (!is_file && !classes_.has_duplicates()))
+      return unneeded;
+    Reachable needed(library_);
+    TFP_ASSIGN_OR_RETURN(const auto main, module_.View(kMainBody));
+    for (NodeId id = 0; id < main->size(); ++id)
+      needed.AddNamedBy(*main->node(id).def);
+    AddLoadedFunctions(module_.model(), library_, needed);
+    for (const auto& alias : module_.model().meta_info_def().function_aliases())
+      needed.Add(library_.Find(alias.first));
+    if (!is_file) KeepOneOfEachClass(needed);
+    for (FunctionId id = 0; id < library_.size(); ++id)
+      unneeded[id] = !needed.Contains(id);
+    return unneeded;
+  }
+
+  // A GraphDef does not say who else calls its functions, so one that nothing
+  // calls goes only if an equal one stays.
+  void KeepOneOfEachClass(Reachable& needed) {
+    for (FunctionId id = 0; id < library_.size(); ++id) {
+      if (!module_.effects().MayShareDefinition(id)) needed.Add(id);
+      needed.Add(library_.Find(library_.gradient(id)));
+    }
+    std::vector<FunctionId> needed_of_class(library_.size(), kNoFunction);
+    size_t seen = 0;
+    const auto needed_equal = [&](FunctionId id) {
+      for (; seen < needed.members().size(); ++seen)
+        needed_of_class[classes_.class_of(needed.members()[seen])] =
+            needed.members()[seen];
+      return needed_of_class[classes_.class_of(id)];
+    };
+    // Each class decides at its first member, which is after all its callers
+    // have.
+    for (auto group = module_.groups().rbegin();
+         group != module_.groups().rend(); ++group) {
+      if (classes_.class_of(*group) == *group &&
+          needed_equal(*group) == kNoFunction)
+        needed.Add(*group);
+    }
+    for (FunctionId id = 0; id < library_.size(); ++id) {
+      if (!needed.Contains(id)) into_[id] = needed_equal(id);
+    }
+  }
+
+  void Record(const std::vector<bool>& unneeded) {
+    Remarks& remarks = module_.remarks();
+    std::vector<FunctionId> first_that_stays(library_.size(), kNoFunction);
+    for (const FunctionId group : module_.groups()) {
+      for (const FunctionId id : library_.variants(group)) {
+        if (into_[id] != kNoFunction || unneeded[id] ||
+            why_not_[id] != Reason::kNone)
+          continue;
+        FunctionId& first = first_that_stays[classes_.class_of(id)];
+        if (first == kNoFunction) first = id;
+      }
+    }
+    for (FunctionId id = 0; id < library_.size(); ++id) {
+      const FunctionId first = first_that_stays[classes_.class_of(id)];
+      if (into_[id] != kNoFunction) {
+        if (merged_[id] || unneeded[id])
+          remarks.Did(module_.About(id), library_.name(into_[id]));
+      } else if (unneeded[id]) {
+        remarks.Did({Kind::kUnusedFunction, "", library_.name(id), ""});
+      } else if (first != id && first != kNoFunction) {
+        Reason why = why_not_[id];
+        for (const Reason other :
+             {contract_.WhyNotShare(id), contract_.WhyNotShare(first),
+              Reason::kOtherResources}) {
+          if (why == Reason::kNone) why = other;
+        }
+        remarks.Skipped(module_.About(id), why, library_.name(first));
+      }
+    }
+  }
+
+  Module& module_;
+  Library& library_;
+  const FunctionClasses& classes_;
+  const Contract& contract_;
+  absl::flat_hash_set<FunctionId> own_names_;
+  std::vector<std::string> entries_;
+  std::vector<std::vector<int>> origins_;
+  absl::flat_hash_map<FunctionId, FunctionId> kept_of_class_;
+  Renames calls_;
+  Renames objects_;
+  // By function.
+  std::vector<FunctionId> into_;
+  std::vector<Reason> why_not_;
+  std::vector<bool> merged_;  // Whether a call of it, or its body, has changed.
 };
 
 }  // namespace
 
-Edits FunctionMerger::RetargetCalls(const GraphView& view,
-                                    const PassContext& context) {
-  const Library& library = context.library;
-  std::vector<std::pair<NodeId, NodeDef>> calls;
-  for (NodeId id = 0; id < view.size(); ++id) {
-    const Node& node = view.node(id);
-    if (node.op->may_name_functions && node.op->def != nullptr &&
-        !context.options.Excludes(node.def->name())) {
-      calls.emplace_back(id, *node.def);
-    }
-  }
-  // The first function of each class that is called with these resources.
-  absl::flat_hash_map<std::pair<FunctionId, std::vector<Port>>, FunctionId>
-      called_with;
-  const auto target_of = [&](NodeId call, FunctionId callee) {
-    if (callee == kNoFunction || !MayShare(callee, context)) return callee;
-    const FunctionId first = context.functions.class_of(callee);
-    if (!MayShare(first, context)) return callee;
-    const FunctionDef& function = library.function(callee);
-    if (!TakesResources(function)) return first;
-    if (view.node(call).role() != Role::kCall) return callee;
-    const auto key =
-        std::pair(first, ResourcesOf(view.data_inputs(call), function));
-    FunctionId& least = called_with.emplace(key, callee).first->second;
-    return least = std::min(least, callee);
-  };
-  for (auto& call : calls) {  // Fills `called_with`.
-    RenameCallees(
-        call.second, *view.node(call.first).op,
-        [&](std::string& name) { target_of(call.first, library.Find(name)); });
-  }
-  Edits edits(view);
-  for (auto& call : calls) {
-    bool changed = false;
-    RenameCallees(call.second, *view.node(call.first).op,
-                  [&](std::string& name) {
-                    const FunctionId callee = library.Find(name);
-                    const FunctionId target = target_of(call.first, callee);
-                    if (target == callee) return;
-                    merged_into_[callee] = target;
-                    name = library.name(target);
-                    changed = true;
-                  });
-    if (changed) edits.Redefine(call.first, std::move(call.second));
-  }
-  return edits;
-}
-
-std::vector<bool> FunctionMerger::FindRedundant(
-    const GraphView& main, absl::Span<const FunctionId> groups,
-    const PassContext& context) {
-  const Library& library = context.library;
-  std::vector<bool> compared(library.size());
-  for (const FunctionId group : groups) {
-    for (const FunctionId id : library.variants(group)) compared[id] = true;
-  }
-  KeptFunctions kept(context);
-  for (NodeId id = 0; id < main.size(); ++id)
-    kept.KeepCalleesOf(*main.node(id).def);
-  for (FunctionId id = 0; id < library.size(); ++id) {
-    if (!compared[id] || library.is_registered_gradient(id) ||
-        !context.effects.MayShareDefinition(id)) {
-      kept.Keep(id);
-    }
-    kept.Keep(library.Find(library.gradient(id)));
-  }
-  // A function that nothing calls still stays, once. Each class decides at its
-  // first member, which is after all its callers have.
-  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
-    if (context.functions.class_of(*group) == *group &&
-        kept.EqualTo(*group) == kNoFunction) {
-      kept.Keep(*group);
-    }
-  }
-  std::vector<bool> redundant(library.size());
-  for (FunctionId id = 0; id < library.size(); ++id) {
-    redundant[id] = !kept.Contains(id);
-    if (redundant[id]) merged_into_[id] = kept.EqualTo(id);
-  }
-  return redundant;
-}
-
-void FunctionMerger::Record(const PassContext& context) const {
-  const Library& library = context.library;
-  for (FunctionId id = 0; id < library.size(); ++id) {
-    if (merged_into_[id] != kNoFunction) {
-      ++context.statistics.merged_functions;
-      if (!context.statistics.detailed) continue;
-      context.statistics.merges.push_back(
-          {Kind::kFunction, "", std::string(library.name(id)), "",
-           std::string(library.name(merged_into_[id]))});
-      continue;
-    }
-    const FunctionId twin = context.functions.class_of(id);
-    if (!context.statistics.detailed || twin == id || merged_into_[twin] == id)
-      continue;
-    Reason reason = Reason::kKernelState;
-    if (context.effects.MayShareDefinition(id)) {
-      if (!TakesResources(library.function(id))) continue;
-      reason = Reason::kOtherResources;
-    }
-    context.statistics.refusals.push_back(
-        {Kind::kFunction, "", std::string(library.name(id)), "",
-         std::string(library.name(twin)), reason});
-  }
+absl::Status MergeFunctions(Module& module) {
+  TFP_RETURN_IF_ERROR(
+      module.ClassifyFunctions([](FunctionId) { return absl::OkStatus(); }));
+  return FunctionMerger(module).Run();
 }
 
 }  // namespace tf_plugin

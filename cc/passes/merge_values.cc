@@ -1,22 +1,32 @@
+// Keeps one of each class of equal values (see value_classes.h). This is common
+// subexpression elimination that sees through reads, calls and loops.
+//
+//   r1 = read(v)      r2 = read(v)               r1 = read(v)
+//   a = MatMul(x, r1) b = MatMul(x, r2)    =>    a = MatMul(x, r1)
+//   y = Concat(a, b)                             y = Concat(a, a)
 #include "cc/passes/merge_values.h"
 
 #include <algorithm>
 
-#include "cc/graph/overwrites.h"
+#include "cc/analysis/branch_terms.h"
+#include "cc/analysis/lost_ordering.h"
+#include "cc/analysis/overwrites.h"
+#include "cc/analysis/refusals.h"
 #include "cc/graph/types.h"
-#include "cc/passes/debts.h"
-#include "cc/passes/guards.h"
-#include "cc/passes/refusals.h"
+#include "cc/passes/merge_across_calls.h"
 
 namespace tf_plugin {
 namespace {
 
+// Sweeps after the first find little, and no known graph needs this many.
+constexpr int kMostSweeps = 8;
+
 // How much of a node must remain. Each includes those before it.
 enum class Need : uint8_t {
   kNothing,
-  kDebt,     // A victim, as a NoOp that waits for its creditors.
-  kControl,  // That waits for its survivor too.
-  kOutputs,  // A victim as an Identity; a survivor whole.
+  kOrdering,  // A victim, as a NoOp that keeps the ordering that it gave.
+  kControl,   // That waits for its survivor too.
+  kOutputs,   // A victim as an Identity; a survivor whole.
 };
 
 absl::StatusOr<NodeDef> StandIn(const Node& victim, Need need) {
@@ -52,16 +62,22 @@ absl::StatusOr<NodeDef> StandIn(const Node& victim, Need need) {
   return def;
 }
 
-class Rewrite {
+class MergePlanner {
  public:
-  Rewrite(const GraphView& view, const ValueClasses& classes)
+  MergePlanner(const GraphView& view, const ValueClasses& classes)
       : view_(view),
         classes_(classes),
-        debts_(view, classes),
+        ordering_(view, classes),
         needs_(view.size(), Need::kNothing),
         edits_(view) {}
 
-  absl::StatusOr<ValueMerges> Plan() && {
+  // Whether the edits are of a kind that can reveal further twins.
+  bool worth_repeating() const {
+    return ordering_.any() || classes_.numbering().compares_colocation() ||
+           view_.frames().has_loops();
+  }
+
+  absl::StatusOr<Edits> Plan() {
     FindNeeds();
     for (NodeId id = 0; id < view_.size(); ++id) {
       if (needs_[id] == Need::kNothing) {
@@ -73,10 +89,7 @@ class Rewrite {
       }
     }
     RewriteColocation();
-    return ValueMerges{std::move(edits_),
-                       debts_.any() ||
-                           classes_.numbering().compares_colocation() ||
-                           view_.frames().has_loops()};
+    return std::move(edits_);
   }
 
  private:
@@ -118,28 +131,28 @@ class Rewrite {
     while (!pending_.empty()) {
       const NodeId id = pending_.back();
       pending_.pop_back();
-      debts_.ForEachCreditor(
-          id, [&](NodeId creditor) { Require(creditor, Need::kDebt); });
+      ordering_.ForEachAwaited(
+          id, [&](NodeId awaited) { Require(awaited, Need::kOrdering); });
       if (IsVictim(id)) continue;
       for (const Port input : view_.inputs(id)) {
-        Require(debts_.SourceOf(input.node),
+        Require(ordering_.SourceOf(input.node),
                 input.is_control() ? Need::kControl : Need::kOutputs);
       }
     }
   }
 
-  void AppendCreditors(NodeId id) {
-    debts_.ForEachCreditor(id, [&](NodeId creditor) {
-      inputs_.push_back({creditor, kControlSlot});
+  void AppendAwaited(NodeId id) {
+    ordering_.ForEachAwaited(id, [&](NodeId awaited) {
+      inputs_.push_back({awaited, kControlSlot});
     });
   }
 
   void Rewire(NodeId id) {
     inputs_.clear();
     for (const Port input : view_.inputs(id)) {
-      inputs_.push_back({debts_.SourceOf(input.node), input.slot});
+      inputs_.push_back({ordering_.SourceOf(input.node), input.slot});
     }
-    AppendCreditors(id);
+    AppendAwaited(id);
     if (absl::MakeConstSpan(inputs_) == view_.inputs(id)) return;
     const auto controls = inputs_.begin() + view_.node(id).data_count;
     std::sort(controls, inputs_.end());
@@ -162,7 +175,7 @@ class Rewrite {
     if (needs_[id] >= Need::kControl &&
         (inputs_.empty() || classes_.facts(id).checks))
       inputs_.push_back({survivor, kControlSlot});
-    AppendCreditors(id);
+    AppendAwaited(id);
     edits_.Redefine(id, std::move(def));
     edits_.SetInputs(id, inputs_);
     return absl::OkStatus();
@@ -196,7 +209,7 @@ class Rewrite {
 
   const GraphView& view_;
   const ValueClasses& classes_;
-  const Debts debts_;
+  const LostOrdering ordering_;
   std::vector<Need> needs_;
   std::vector<NodeId> pending_;
   std::vector<Port> inputs_;
@@ -204,72 +217,114 @@ class Rewrite {
 };
 
 void RecordMerges(const GraphView& view, const ValueClasses& classes,
-                  const PassContext& context) {
-  Statistics& statistics = context.statistics;
-  const std::string scope = context.scope();
+                  BodyId body, Module& module) {
   for (NodeId id = 0; id < view.size(); ++id) {
     const NodeId survivor = classes.survivor_of(id);
-    if (survivor == id) continue;
-    ++statistics.merged_nodes;
-    if (!statistics.detailed) continue;
-    const NodeDef& def = *view.node(id).def;
-    statistics.merges.push_back({Kind::kNode, scope, def.name(), def.op(),
-                                 view.node(survivor).def->name()});
+    if (survivor != id)
+      module.remarks().Did(module.About(Kind::kNode, body, *view.node(id).def),
+                           view.name(survivor));
   }
-  for (FrameId frame = 1; frame < view.frames().size(); ++frame) {
-    const FrameId host = classes.loops()[frame].host;
-    if (host == frame) continue;
-    ++statistics.merged_loops;
-    if (!statistics.detailed) continue;
-    statistics.merges.push_back(
-        {Kind::kLoop, scope, std::string(view.frames().frame(frame).name), "",
-         std::string(view.frames().frame(host).name)});
+  const Frames& frames = view.frames();
+  for (FrameId id = 1; id < frames.size(); ++id) {
+    const FrameId survivor = classes.loops()[id].survivor;
+    if (survivor == id) continue;
+    module.remarks().Did({Kind::kLoop, module.name(body), frames.frame(id).name,
+                          "", /*heavy=*/true},
+                         frames.frame(survivor).name);
+  }
+}
+
+void RecordRefusals(const GraphView& view, ValueClasses& classes, BodyId body,
+                    Module& module) {
+  for (const Refusal& each : FindRefusals(view, classes, module.cost())) {
+    module.remarks().Skipped(
+        {each.kind, module.name(body), each.name, each.op, each.heavy},
+        each.reason, each.twin);
   }
 }
 
 // By node: why its place in the graph keeps it apart, if it does.
-std::vector<Reason> FindKept(const GraphView& view,
-                             const PassContext& context) {
+std::vector<Reason> FindKept(const GraphView& view, const Module& module) {
   std::vector<Reason> kept(view.size(), Reason::kNone);
-  const std::vector<bool> overwritten = FindOverwritten(view, context.effects);
+  const std::vector<bool> overwritten = FindOverwritten(view, module.effects());
   std::vector<NodeId> returned;
   for (NodeId id = 0; id < view.size(); ++id) {
     const Node& node = view.node(id);
-    if (!overwritten.empty() && overwritten[id]) kept[id] = Reason::kInPlace;
-    if (context.options.Excludes(node.def->name()))
-      kept[id] = Reason::kExcluded;
+    kept[id] = module.contract().WhyNotChange(*node.def);
+    if (kept[id] == Reason::kNone && !overwritten.empty() && overwritten[id])
+      kept[id] = Reason::kInPlace;
     if (node.role() == Role::kResult)
       returned.push_back(view.inputs(id)[0].node);
   }
   // Python's gradient needs a tensor for each result, as in all that it traces.
-  if (context.is_stored && returned.size() > 1) {
+  if (module.terms().is_stored && returned.size() > 1) {
     for (const NodeId id : returned) kept[id] = Reason::kPinned;
   }
   return kept;
 }
 
-}  // namespace
-
-absl::StatusOr<ValueMerges> MergeValues(const GraphView& view,
-                                        const PassContext& context,
-                                        bool explain_refusals) {
+// Gives whether another sweep may find more.
+absl::StatusOr<bool> MergeOnce(BodyId body, Module& module, bool explain) {
+  TFP_ASSIGN_OR_RETURN(const auto shared, module.View(body));
+  const GraphView& view = *shared;
   TensorPool pool;
-  const LabelWriter writer(context.functions.RulesForCallers(&pool));
-  std::vector<Reason> kept = FindKept(view, context);
+  const LabelWriter writer(module.classes().RulesForCallers(&pool));
+  std::vector<Reason> kept = FindKept(view, module);
   std::optional<ValueClasses> classes;
-  classes.emplace(view, GatherFacts(view, context.effects, kept), writer);
-  if (classes->found_twins() && context.effects.may_be_differentiated()) {
+  classes.emplace(view, GatherFacts(view, module.effects(), kept), writer);
+  if (classes->found_twins() && module.terms().may_be_differentiated) {
     const std::vector<NodeId> terms = TwinTermsOfBranches(
-        view, *classes,
-        context.body != kNoFunction && context.uses.RunsInBranch(context.body));
+        view, *classes, body != kMainBody && module.uses().RunsInBranch(body));
     for (const NodeId id : terms) kept[id] = Reason::kSummedInBranch;
     if (!terms.empty())
-      classes.emplace(view, GatherFacts(view, context.effects, kept), writer);
+      classes.emplace(view, GatherFacts(view, module.effects(), kept), writer);
   }
-  if (explain_refusals) RecordRefusals(view, *classes, context);
-  if (!classes->found_twins()) return ValueMerges{Edits(view)};
-  RecordMerges(view, *classes, context);
-  return Rewrite(view, *classes).Plan();
+  if (explain) RecordRefusals(view, *classes, body, module);
+  if (!classes->found_twins()) return false;
+  RecordMerges(view, *classes, body, module);
+  std::optional<MergePlanner> planner(std::in_place, view, *classes);
+  TFP_ASSIGN_OR_RETURN(const Edits edits, planner->Plan());
+  const bool worth_repeating = planner->worth_repeating();
+  planner
+      .reset();  // Applying copies the body, so this lowers the peak of memory.
+  classes.reset();
+  TFP_RETURN_IF_ERROR(module.Apply(body, edits));
+  return worth_repeating;
+}
+
+}  // namespace
+
+absl::Status MergeValuesIn(BodyId body, Module& module) {
+  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+    TFP_ASSIGN_OR_RETURN(
+        const bool again,
+        MergeOnce(body, module, sweep == 0 && module.remarks().detailed()));
+    if (!again) break;
+  }
+  return absl::OkStatus();
+}
+
+// Callers compare their callees by class, so each function is put in its class
+// once its own body is final.
+absl::Status MergeValues(Module& module) {
+  // At run time TensorFlow does the inlining.
+  std::optional<CallInliner> inliner;
+  if (module.file() != nullptr && module.terms().may_grow)
+    inliner.emplace(module);
+  TFP_RETURN_IF_ERROR(
+      module.ClassifyFunctions([&](FunctionId id) -> absl::Status {
+        const Reason why = module.contract().WhyNotEdit(id);
+        if (why == Reason::kNone) {
+          TFP_RETURN_IF_ERROR(MergeValuesIn(id, module));
+          if (inliner) TFP_RETURN_IF_ERROR(inliner->MergeAcrossCalls(id));
+        } else if (why != Reason::kOptimizedLater &&
+                   why != Reason::kUnknownBody) {
+          module.remarks().Skipped(module.About(id), why);
+        }
+        if (inliner) inliner->Summarize(id);
+        return absl::OkStatus();
+      }));
+  return MergeValuesIn(kMainBody, module);
 }
 
 }  // namespace tf_plugin

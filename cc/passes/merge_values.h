@@ -1,22 +1,10 @@
-// Keeps one of each class of equal values (see value_classes.h).
-//
-//   r1 = read(v)      r2 = read(v)               r1 = read(v)
-//   a = MatMul(x, r1) b = MatMul(x, r2)    =>    a = MatMul(x, r1)
-//   y = Concat(a, b)                             y = Concat(a, a)
 #pragma once
 
-#include "cc/passes/pass.h"
+#include "cc/module/module.h"
 
 namespace tf_plugin {
 
-struct ValueMerges {
-  Edits edits;
-  // Whether the edits are of a kind that can reveal further twins.
-  bool worth_repeating = false;
-};
-
-absl::StatusOr<ValueMerges> MergeValues(const GraphView& view,
-                                        const PassContext& context,
-                                        bool explain_refusals);
+// The value merges of one body, to a fixpoint.
+absl::Status MergeValuesIn(BodyId body, Module& module);
 
 }  // namespace tf_plugin

@@ -1,13 +1,12 @@
 #include "cc/passes/options.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 namespace {
@@ -18,44 +17,30 @@ struct Definition {
   std::string_view name;
   Type type;
   std::string_view help;
-  absl::Status (*set)(const AttrValue& value, Options& options);
 };
-
-absl::Status SetPasses(const AttrValue& value, Options& options) {
-  const absl::flat_hash_map<std::string_view, bool*> switches = {
-      {"merge_functions", &options.merge_functions},
-      {"merge_values", &options.merge_values},
-      {"share_constants", &options.share_constants},
-      {"outline", &options.outline},
-      {"trim", &options.trim}};
-  for (const auto& each : switches) *each.second = false;
-  for (const std::string& pass : value.list().s()) {
-    if (!switches.contains(pass))
-      return Invalid("there is no pass '", pass, "'");
-    *switches.at(pass) = true;
-  }
-  return absl::OkStatus();
-}
 
 constexpr std::array kDefinitions = {
-    Definition{"passes", Type::kStrings,
-               "which of merge_functions, merge_values, share_constants, "
-               "outline and trim to run; all by default",
-               &SetPasses},
+    Definition{"passes", Type::kStrings, "which passes to run; all by default"},
+    Definition{"skip", Type::kStrings, "which passes not to run"},
     Definition{"exclude", Type::kStrings,
-               "shell patterns for the names of nodes to leave alone",
-               [](const AttrValue& value, Options& options) {
-                 options.exclude.assign(value.list().s().begin(),
-                                        value.list().s().end());
-                 return absl::OkStatus();
-               }},
+               "shell patterns for the names of nodes to leave alone"},
     Definition{"log", Type::kBool,
-               "print a line to stderr for each graph changed",
-               [](const AttrValue& value, Options& options) {
-                 options.log = value.b();
-                 return absl::OkStatus();
-               }},
+               "print a line to stderr for each graph changed"},
 };
+
+// The passes that have a flag in Options. Others are turned off in `skip`.
+bool Options::* FlagOf(std::string_view pass) {
+  if (pass == "merge_functions") return &Options::merge_functions;
+  if (pass == "merge_values") return &Options::merge_values;
+  if (pass == "share_constants") return &Options::share_constants;
+  if (pass == "outline") return &Options::outline;
+  return pass == "trim" ? &Options::trim : nullptr;
+}
+
+template <typename Names>
+bool Lists(const Names& names, std::string_view name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
 
 std::string_view NameOf(Type type) {
   return type == Type::kBool ? "a bool" : "a list of strings";
@@ -76,14 +61,24 @@ absl::StatusOr<const Definition*> Find(std::string_view name) {
 }
 
 absl::Status Set(std::string_view name, const AttrValue& value,
-                 Options& options) {
+                 AttrMap& settings) {
   TFP_ASSIGN_OR_RETURN(const Definition* definition, Find(name));
-  if (HasType(value, definition->type)) return definition->set(value, options);
-  return Invalid("option '", name, "' takes ", NameOf(definition->type));
+  if (!HasType(value, definition->type))
+    return Invalid("option '", name, "' takes ", NameOf(definition->type));
+  for (const std::string& item : value.list().s()) {
+    const auto is_item = [&](const Pass& pass) {
+      return pass.name == item && !pass.summary.empty();
+    };
+    if (name != "exclude" &&
+        std::none_of(AllPasses().begin(), AllPasses().end(), is_item))
+      return Invalid("there is no pass '", item, "'");
+  }
+  settings[std::string(name)] = value;
+  return absl::OkStatus();
 }
 
 // Such as "log=true exclude=head/*,loss".
-absl::Status SetFromText(std::string_view text, Options& options) {
+absl::Status SetFromText(std::string_view text, AttrMap& settings) {
   for (const std::string_view setting :
        absl::StrSplit(text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
     const size_t equals = setting.find('=');
@@ -103,44 +98,75 @@ absl::Status SetFromText(std::string_view text, Options& options) {
     } else if (bool flag = false; absl::SimpleAtob(written, &flag)) {
       value.set_b(flag);
     }
-    TFP_RETURN_IF_ERROR(Set(name, value, options));
+    TFP_RETURN_IF_ERROR(Set(name, value, settings));
   }
   return absl::OkStatus();
 }
 
 absl::Status WithHelp(std::string_view prefix, const absl::Status& error) {
-  std::string message =
-      absl::StrCat(prefix, error.message(), ". The options are:");
-  for (const Definition& definition : kDefinitions) {
-    absl::StrAppend(&message, "\n  ", definition.name, " (",
-                    NameOf(definition.type), "): ", definition.help);
-  }
-  return absl::InvalidArgumentError(message);
+  return Invalid(prefix, error.message(), ". ", OptionsHelp());
 }
 
 }  // namespace
 
-bool Options::Excludes(const std::string& node_name) const {
-  return std::any_of(exclude.begin(), exclude.end(), [&](const auto& pattern) {
-    return fnmatch(pattern.c_str(), node_name.c_str(), 0) == 0;
-  });
+std::string OptionsHelp() {
+  std::string help = "The options are:";
+  for (const Definition& option : kDefinitions) {
+    absl::StrAppend(&help, "\n  ", option.name, " (", NameOf(option.type),
+                    "): ", option.help);
+    for (const Pass& pass : AllPasses()) {
+      if (option.name != "passes" || pass.summary.empty()) continue;
+      absl::StrAppend(&help, "\n    ", pass.name, ": ", pass.summary,
+                      pass.scope == Scope::kFiles ? ", in files" : "");
+    }
+  }
+  return help;
+}
+
+bool Options::Runs(std::string_view pass) const {
+  const auto flag = FlagOf(pass);
+  const auto is_required = [&](const Pass& each) {
+    return each.name == pass && each.summary.empty();
+  };
+  return std::any_of(AllPasses().begin(), AllPasses().end(), is_required) ||
+         ((flag == nullptr || this->*flag) && !Lists(skip, pass));
+}
+
+void Options::Turn(std::string_view pass, bool on) {
+  skip.erase(std::remove(skip.begin(), skip.end(), pass), skip.end());
+  if (const auto flag = FlagOf(pass)) {
+    this->*flag = on;
+  } else if (!on) {
+    skip.emplace_back(pass);
+  }
 }
 
 absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides,
                                        std::string_view text) {
-  Options options;
+  AttrMap settings;
   if (const char* variable = std::getenv(kOptionsVariable)) {
-    const absl::Status status = SetFromText(variable, options);
-    if (!status.ok()) {
+    const absl::Status status = SetFromText(variable, settings);
+    if (!status.ok())
       return WithHelp(absl::StrCat("in ", kOptionsVariable, ", "), status);
-    }
   }
-  for (const auto& [name, value] : overrides) {
-    const absl::Status status = Set(name, value, options);
-    if (!status.ok()) return WithHelp("", status);
-  }
-  const absl::Status status = SetFromText(text, options);
+  absl::Status status;
+  for (const auto& [name, value] : overrides)
+    status.Update(Set(name, value, settings));
+  status.Update(SetFromText(text, settings));
   if (!status.ok()) return WithHelp("", status);
+
+  Options options;
+  const auto list = [&](const char* name) -> const auto& {
+    return settings[name].list().s();
+  };
+  const bool runs_all = !settings.contains("passes");
+  for (const Pass& pass : AllPasses()) {
+    if (pass.summary.empty()) continue;
+    options.Turn(pass.name, (runs_all || Lists(list("passes"), pass.name)) &&
+                                !Lists(list("skip"), pass.name));
+  }
+  options.exclude.assign(list("exclude").begin(), list("exclude").end());
+  options.log = settings["log"].b();
   return options;
 }
 

@@ -15,9 +15,15 @@ struct Options {
   bool trim = true;
   std::vector<std::string> exclude;
   bool log = false;
+  std::vector<std::string>
+      skip;  // Passes to turn off by name, whatever their flags say.
 
-  bool Excludes(const std::string& node_name) const;
+  bool Runs(std::string_view pass) const;
+  void Turn(std::string_view pass, bool on);
 };
+
+// Each option and each pass, a line each.
+std::string OptionsHelp();
 
 // The defaults, then TF_PLUGIN_OPTIONS, then `overrides`, then `text` in the
 // variable's form. An error lists the valid options.

@@ -4,8 +4,11 @@
 
 #include <optional>
 
+#include "cc/analysis/effects.h"
 #include "cc/graph/graph_def_source.h"
-#include "cc/passes/pass.h"
+#include "cc/passes/options.h"
+#include "cc/passes/statistics.h"
+#include "cc/signature/function_classes.h"
 
 namespace tf_plugin {
 
@@ -22,16 +25,24 @@ absl::StatusOr<std::optional<GraphDef>> OptimizeGraphDef(
     const GraphDef& graph, const Interface& interface, Stage stage,
     const Options& options, Statistics& statistics);
 
-// The value merges alone, in one graph or body.
-absl::Status MergeAllValues(GraphSource& source, const PassContext& context);
-
-// Call it once any value in the model has merged. See guards.h.
-absl::Status AddAllGuards(GraphSource& source, Library& library);
-
 // For a graph that is about to run. Its functions are at most marked.
 // Every set of edits is checked before it is applied. Returns whether any was.
 absl::StatusOr<bool> OptimizeInPlace(GraphSource& source, Library& library,
                                      const Options& options,
                                      Statistics& statistics);
+
+struct PassContext {
+  const Options& options;
+  Library& library;
+  const Effects& effects;  // Says whether the graph may be differentiated.
+  const FunctionClasses& functions;  // Calls of equal ones merge if it has any.
+  Statistics& statistics;
+  std::string_view scope;  // The function's name, for the statistics.
+  // Nodes to leave alone, besides those that the options exclude.
+  const absl::flat_hash_set<std::string>* kept = nullptr;
+};
+
+// The value merges alone, in one graph or body.
+absl::Status MergeAllValues(GraphSource& source, const PassContext& context);
 
 }  // namespace tf_plugin

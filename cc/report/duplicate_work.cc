@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "cc/analysis/cost.h"
 #include "cc/graph/function_source.h"
 #include "cc/passes/pipeline.h"
 #include "cc/report/inline_calls.h"
@@ -40,7 +41,7 @@ std::vector<bool> FindWork(const GraphView& view) {
 // Numbers the connected parts of the merged nodes. Only work joins two parts,
 // so that a shared constant does not.
 std::vector<NodeId> FindParts(const GraphView& view,
-                              const std::vector<const Decision*>& merge_of,
+                              const std::vector<const Remark*>& merge_of,
                               const std::vector<bool>& is_work) {
   std::vector<NodeId> parent(view.size());
   std::iota(parent.begin(), parent.end(), 0);
@@ -62,48 +63,47 @@ std::vector<NodeId> FindParts(const GraphView& view,
   return parent;
 }
 
-DuplicateWork Summarize(const std::vector<const Decision*>& decisions) {
+DuplicateWork Summarize(const std::vector<const Remark*>& remarks) {
   std::vector<std::string_view> names;
   std::vector<std::string_view> twins;
   std::vector<std::string_view> ops;
   DuplicateWork work;
-  for (const Decision* decision : decisions) {
-    names.push_back(decision->name);
-    if (!decision->twin.empty()) twins.push_back(decision->twin);
-    ops.push_back(decision->kind == Kind::kLoop
-                      ? "While"
-                      : std::string_view(decision->op));
+  for (const Remark* remark : remarks) {
+    names.push_back(remark->name);
+    if (!remark->twin.empty()) twins.push_back(remark->twin);
+    ops.push_back(remark->kind == Kind::kLoop ? "While"
+                                              : std::string_view(remark->op));
     work.heavy_ops += IsHeavy(ops.back()) ? 1 : 0;
   }
   work.scope = DescribeScope(names);
   work.twin_scope = DescribeScope(twins);
-  work.nodes = static_cast<int>(decisions.size());
+  work.nodes = static_cast<int>(remarks.size());
   work.ops = CountOps(ops);
-  const ReasonText reason = Describe(decisions[0]->refusal);
+  const ReasonText reason = Describe(remarks[0]->refusal);
   work.reason = reason.code;
   work.explanation = reason.explanation;
   return work;
 }
 
-// `decisions` are those about one graph or body.
-void Gather(const GraphView& view,
-            const std::vector<const Decision*>& decisions,
+// `remarks` are those about one graph or body.
+void Gather(const GraphView& view, const std::vector<const Remark*>& remarks,
             std::vector<DuplicateWork>& findings) {
   const std::vector<bool> is_work = FindWork(view);
-  std::vector<const Decision*> merge_of(view.size());
-  std::map<std::pair<Reason, std::string_view>, std::vector<const Decision*>>
+  std::vector<const Remark*> merge_of(view.size());
+  std::map<std::pair<Reason, std::string_view>, std::vector<const Remark*>>
       refusals;
-  for (const Decision* decision : decisions) {
+  for (const Remark* remark : remarks) {
     const NodeId id =
-        decision->kind == Kind::kNode ? view.Find(decision->name) : kNoNode;
-    if (decision->refusal == Reason::kNone) {
-      if (id != kNoNode) merge_of[id] = decision;
-    } else if (id == kNoNode || is_work[id] || decision->twin.empty()) {
-      refusals[{decision->refusal, decision->op}].push_back(decision);
+        remark->kind == Kind::kNode ? view.Find(remark->name) : kNoNode;
+    if (remark->refusal == Reason::kNone) {
+      if (id != kNoNode) merge_of[id] = remark;
+    } else if (id == kNoNode || is_work[id] || remark->twin.empty() ||
+               (remark->heavy && remark->refusal == Reason::kInPlace)) {
+      refusals[{remark->refusal, remark->op}].push_back(remark);
     }
   }
   const std::vector<NodeId> part_of = FindParts(view, merge_of, is_work);
-  std::map<NodeId, std::vector<const Decision*>> parts;
+  std::map<NodeId, std::vector<const Remark*>> parts;
   for (const NodeId id : view.order()) {
     if (merge_of[id] != nullptr && is_work[id])
       parts[part_of[id]].push_back(merge_of[id]);
@@ -119,22 +119,22 @@ absl::StatusOr<std::vector<DuplicateWork>> FindInEntry(const GraphDef& graph,
   statistics.detailed = true;
   TFP_RETURN_IF_ERROR(
       OptimizeGraphDef(graph, {entry.outputs}, stage, {}, statistics).status());
-  std::map<std::string_view, std::vector<const Decision*>> by_function;
+  std::map<std::string_view, std::vector<const Remark*>> by_function;
   for (const auto* list : {&statistics.merges, &statistics.refusals}) {
-    for (const Decision& decision : *list) {
-      if (decision.kind != Kind::kFunction)
-        by_function[decision.function].push_back(&decision);
+    for (const Remark& remark : *list) {
+      if (remark.kind != Kind::kFunction)
+        by_function[remark.function].push_back(&remark);
     }
   }
   TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
   std::vector<DuplicateWork> findings;
-  for (const auto& [name, decisions] : by_function) {
+  for (const auto& [name, remarks] : by_function) {
     TFP_ASSIGN_OR_RETURN(
         const GraphView view,
         name.empty()
             ? GraphDefSource(graph, {}, library).View()
             : ViewOfFunction(library.function(library.Find(name)), library));
-    Gather(view, decisions, findings);
+    Gather(view, remarks, findings);
   }
   return findings;
 }

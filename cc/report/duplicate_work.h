@@ -4,7 +4,7 @@
 
 namespace tf_plugin {
 
-// Runs the optimizer on each entry, and gathers its decisions into findings.
+// Runs the optimizer on each entry, and gathers its remarks into findings.
 // Constants and arithmetic on shapes are left out: Grappler folds those.
 absl::Status AddDuplicateWork(const GraphDef& graph,
                               const std::vector<Entry>& entries,

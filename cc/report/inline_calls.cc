@@ -1,7 +1,5 @@
 #include "cc/report/inline_calls.h"
 
-#include <numeric>
-
 #include "cc/graph/reachability.h"
 #include "cc/graph/renaming.h"
 #include "tensorflow/core/common_runtime/graph_constructor.h"
@@ -41,10 +39,8 @@ absl::Status CheckInlinedSize(const tensorflow::Graph& graph,
       caller.depth = std::max(caller.depth, extents[callee].depth + 1);
     });
   };
-  std::vector<FunctionId> all(library.size());
-  std::iota(all.begin(), all.end(), 0);
   TFP_ASSIGN_OR_RETURN(const std::vector<FunctionId> groups,
-                       library.CalleesFirst(all));
+                       library.AllCalleesFirst());
   for (const FunctionId group : groups) {
     for (const FunctionId id : library.variants(group)) {
       for (const NodeDef& node : library.function(id).node_def())

@@ -1,8 +1,10 @@
 #include "cc/report/repeated_code.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
+#include "cc/analysis/cost.h"
 #include "cc/graph/function_source.h"
 #include "cc/report/summary.h"
 #include "cc/signature/function_classes.h"
@@ -12,8 +14,8 @@
 namespace tf_plugin {
 namespace {
 
-RepeatedCode Describe(const GraphView& view, const Block& block,
-                      const std::vector<int>& step_of) {
+RepeatedCode DescribeBlock(const GraphView& view, const Block& block,
+                           const std::vector<int>& step_of) {
   RepeatedCode code;
   code.kind = "block";
   code.size = block.size();
@@ -61,7 +63,7 @@ absl::Status AddBlocks(const GraphView& view, std::string_view function,
   for (int step = 0; step < view.size(); ++step)
     step_of[view.order()[step]] = step;
   for (const Block& block : repeats.blocks) {
-    report.code.push_back(Describe(view, block, step_of));
+    report.code.push_back(DescribeBlock(view, block, step_of));
     report.code.back().function = function;
   }
   if (!repeats.complete) {
@@ -92,22 +94,27 @@ RepeatedCode DescribeFunctions(const Library& library,
 }  // namespace
 
 absl::Status AddRepeatedCode(const GraphView& main, Library& library,
-                             Report& report) {
-  std::vector<FunctionId> all(library.size());
-  std::iota(all.begin(), all.end(), 0);
+                             const Captures& captures, Report& report) {
   TFP_ASSIGN_OR_RETURN(const std::vector<FunctionId> groups,
-                       library.CalleesFirst(all));
+                       library.AllCalleesFirst());
   FunctionClasses functions(library, /*may_be_differentiated=*/true);
   for (const FunctionId group : groups)
     TFP_RETURN_IF_ERROR(functions.Add(group));
   std::vector<std::vector<FunctionId>> classes(library.size());
-  for (const FunctionId id : all) classes[functions.class_of(id)].push_back(id);
+  for (FunctionId id = 0; id < library.size(); ++id)
+    classes[functions.class_of(id)].push_back(id);
+  TFP_ASSIGN_OR_RETURN(const auto origins,
+                       ResourceOrigins(main, library, groups, captures));
 
   TFP_RETURN_IF_ERROR(AddBlocks(main, "", functions, report));
   for (const std::vector<FunctionId>& equal : classes) {
     if (equal.empty()) continue;
-    if (equal.size() > 1)
-      report.code.push_back(DescribeFunctions(library, equal));
+    std::map<std::vector<int>, std::vector<FunctionId>> by_resources;
+    for (const FunctionId id : equal) by_resources[origins[id]].push_back(id);
+    for (const auto& [resources, same] : by_resources) {
+      if (same.size() > 1)
+        report.code.push_back(DescribeFunctions(library, same));
+    }
     const FunctionDef& function = library.function(equal[0]);
     if (!HasKnownBody(function) || IsCheckpointCode(function)) continue;
     const absl::StatusOr<GraphView> view = ViewOfFunction(function, library);

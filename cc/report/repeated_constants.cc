@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "cc/report/summary.h"
+#include "cc/analysis/cost.h"
 #include "cc/signature/labels.h"
 
 namespace tf_plugin {

@@ -18,7 +18,8 @@ Entry WholeGraph(const GraphView& view) {
 }  // namespace
 
 absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
-                                   std::vector<Entry> entries) {
+                                   std::vector<Entry> entries,
+                                   const Captures& captures) {
   TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
   TFP_ASSIGN_OR_RETURN(const GraphView view,
                        GraphDefSource(graph, {}, library).View());
@@ -28,7 +29,7 @@ absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
   for (const FunctionDef& function : graph.library().function()) {
     report.nodes += function.node_def_size();
   }
-  TFP_RETURN_IF_ERROR(AddRepeatedCode(view, library, report));
+  TFP_RETURN_IF_ERROR(AddRepeatedCode(view, library, captures, report));
   AddRepeatedConstants(graph, report);
   if (entries.empty()) entries.push_back(WholeGraph(view));
   TFP_RETURN_IF_ERROR(AddDuplicateWork(graph, entries, report));

@@ -2,7 +2,7 @@
 // here executes the model.
 #pragma once
 
-#include "cc/graph/base.h"
+#include "cc/analysis/resource_origins.h"
 
 namespace tf_plugin {
 
@@ -58,6 +58,7 @@ struct Report {
 
 // With no entries, the nodes that nothing consumes are taken as the outputs.
 absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
-                                   std::vector<Entry> entries);
+                                   std::vector<Entry> entries,
+                                   const Captures& captures);
 
 }  // namespace tf_plugin

@@ -1,13 +1,12 @@
 #include "cc/report/summary.h"
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "cc/graph/function_utils.h"
+#include "cc/analysis/cost.h"
 
 namespace tf_plugin {
 namespace {
@@ -47,21 +46,6 @@ std::string DescribeScope(const std::vector<std::string_view>& names) {
   if (first[depth] == last[depth])
     return absl::StrCat(scope, first[depth], " and others");
   return absl::StrCat(scope, "{", first[depth], " .. ", last[depth], "}");
-}
-
-bool IsHeavy(std::string_view op) {
-  constexpr std::array kParts = {
-      "MatMul", "Einsum",   "Conv", "Cholesky",  "Solve",
-      "Svd",    "FFT",      "RNN",  "TableFind", "ResourceGather",
-      "While",  "LoopCond", "Call"};
-  return std::any_of(kParts.begin(), kParts.end(), [&](const char* part) {
-    return absl::StrContains(op, part);
-  });
-}
-
-bool IsCheckpointCode(const FunctionDef& function) {
-  return function_utils::ContainsNodeWithOp("SaveV2", function) ||
-         function_utils::ContainsNodeWithOp("RestoreV2", function);
 }
 
 std::vector<std::pair<std::string, int>> CountOps(

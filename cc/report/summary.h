@@ -9,12 +9,6 @@ namespace tf_plugin {
 // "model/{attention_1 .. norm_2}". The names come in order of execution.
 std::string DescribeScope(const std::vector<std::string_view>& names);
 
-// Matrix products and factorizations, convolutions, lookups, calls and loops.
-bool IsHeavy(std::string_view op);
-
-// TensorFlow writes these functions itself, so nobody can act on their repeats.
-bool IsCheckpointCode(const FunctionDef& function);
-
 // Each op with its count: heavy ones first, constants and reads last, else by
 // count.
 std::vector<std::pair<std::string, int>> CountOps(

@@ -57,8 +57,9 @@ Block BlockGrower::Grow(absl::Span<const NodeId> seeds) {
   return block;
 }
 
-// Of several equal consumers, which is which shows only further down. They are
-// left for the way back from there.
+// If a node has several consumers of one kind, we cannot tell yet which goes
+// with which in the other copies. Growth skips them here, and may reach each
+// later as the input of a node that is told apart.
 bool BlockGrower::FollowUse(const Block& block, int position, uint64_t kind) {
   step_.clear();
   for (const NodeId id : block.at(position)) {

@@ -12,7 +12,7 @@
 namespace tf_plugin {
 namespace {
 
-absl::StatusOr<std::string> FormOf(const Subject& subject) {
+absl::StatusOr<std::string> FormOf(const IndexedSelection& subject) {
   const auto append_label = [&](NodeId id, std::string& out) {
     subject.AppendLabel(id, /*free_names=*/true, out);
   };
@@ -32,7 +32,7 @@ std::string Versus(std::string_view what, std::string_view a,
 
 // One of the two things being compared.
 struct Side {
-  explicit Side(const Subject& of)
+  explicit Side(const IndexedSelection& of)
       : subject(of), view(of.view()), labels(view.size()) {
     for (NodeId id = 0; id < view.size(); ++id)
       subject.AppendLabel(id, true, labels[id]);
@@ -72,7 +72,7 @@ struct Side {
                         ")");
   }
 
-  const Subject& subject;
+  const IndexedSelection& subject;
   const GraphView& view;
   std::vector<std::string> labels;
   std::vector<uint64_t> ancestry;
@@ -143,8 +143,8 @@ std::string DescribeNodes(const Side& a, NodeId i, const Side& b, NodeId j,
   return "their names differ, and they are known outside by name";
 }
 
-std::string Describe(const Subject& first, const Subject& second,
-                     Callees& callees) {
+std::string Describe(const IndexedSelection& first,
+                     const IndexedSelection& second, Callees& callees) {
   const Side a(first);
   const Side b(second);
   const std::vector<NodeId> only_a = a.Surplus(b);
@@ -186,8 +186,10 @@ absl::StatusOr<std::optional<std::string>> FirstDifference(const Selection& a,
                                                            const Selection& b) {
   if (a.function.empty() != b.function.empty())
     return "one is a graph and the other a function";
-  TFP_ASSIGN_OR_RETURN(std::unique_ptr<Subject> first, Subject::Of(a));
-  TFP_ASSIGN_OR_RETURN(std::unique_ptr<Subject> second, Subject::Of(b));
+  TFP_ASSIGN_OR_RETURN(std::unique_ptr<IndexedSelection> first,
+                       IndexedSelection::Of(a));
+  TFP_ASSIGN_OR_RETURN(std::unique_ptr<IndexedSelection> second,
+                       IndexedSelection::Of(b));
   TFP_ASSIGN_OR_RETURN(const std::string first_form, FormOf(*first));
   TFP_ASSIGN_OR_RETURN(const std::string second_form, FormOf(*second));
   if (first_form == second_form) return std::nullopt;
@@ -198,8 +200,10 @@ absl::StatusOr<std::optional<std::string>> FirstDifference(const Selection& a,
     Callees callees;
     description += Describe(*first, *second, callees);
     if (!callees) break;
-    auto inner_first = Subject::Of({a.graph, callees->first, std::nullopt});
-    auto inner_second = Subject::Of({b.graph, callees->second, std::nullopt});
+    auto inner_first =
+        IndexedSelection::Of({a.graph, callees->first, std::nullopt});
+    auto inner_second =
+        IndexedSelection::Of({b.graph, callees->second, std::nullopt});
     // A function with no body has only its name to differ in.
     if (!inner_first.ok() || !inner_second.ok() || callees->first.empty() ||
         callees->second.empty() || depth + 1 == kDeepest) {
@@ -210,6 +214,16 @@ absl::StatusOr<std::optional<std::string>> FirstDifference(const Selection& a,
     description += "; inside those functions, ";
   }
   return description;
+}
+
+bool SameValue(const AttrValue& a, const AttrValue& b) {
+  TensorPool pool;
+  const LabelWriter writer({true, nullptr, &pool});
+  std::string first;
+  std::string second;
+  writer.AppendValue(a, first);
+  writer.AppendValue(b, second);
+  return first == second;
 }
 
 }  // namespace tf_plugin

@@ -3,7 +3,7 @@
 // resources and functions with no body.
 #pragma once
 
-#include "cc/signature/subject.h"
+#include "cc/signature/indexed_selection.h"
 
 namespace tf_plugin {
 
@@ -11,5 +11,8 @@ namespace tf_plugin {
 // decide; the description is a best effort.
 absl::StatusOr<std::optional<std::string>> FirstDifference(const Selection& a,
                                                            const Selection& b);
+
+// As two attrs are compared: a tensor by its dtype, shape and bits.
+bool SameValue(const AttrValue& a, const AttrValue& b);
 
 }  // namespace tf_plugin

@@ -50,7 +50,7 @@ bool LabelWriter::Ignores(std::string_view attr) const {
 bool LabelWriter::IgnoresOnNode(std::string_view attr) const {
   // With oneDNN, Grappler leaves this hint of cost on products. It numbers the
   // unknown dimensions, so it differs between twins.
-  return Ignores(attr) || attr == "_input_shapes" ||
+  return Ignores(attr) || attr == kInputShapesAttr ||
          attr == kDatasetFunctionAttr;  // It counts on the function.
 }
 

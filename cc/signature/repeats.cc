@@ -21,9 +21,9 @@ struct Candidate {
   std::optional<Merit> merit;  // Nothing if the block is not worth reporting.
 };
 
-class Search {
+class BlockSearch {
  public:
-  explicit Search(const BlockGraph& graph)
+  explicit BlockSearch(const BlockGraph& graph)
       : graph_(graph),
         grower_(graph_),
         budget_(20'000'000 + int64_t{2000} * graph.size()) {
@@ -156,7 +156,7 @@ class Search {
 
 absl::StatusOr<Repeats> FindRepeatedBlocks(const BlockGraph& graph,
                                            size_t most_blocks) {
-  return Search(graph).Run(most_blocks);
+  return BlockSearch(graph).Run(most_blocks);
 }
 
 absl::StatusOr<Repeats> FindRepeatedBlocks(const GraphView& view,

@@ -35,8 +35,8 @@ bool InputOrderIsMeaningless(const Node& node) {
 
 absl::StatusOr<Signature> SignatureOf(const Selection& selection,
                                       const SignatureOptions& options) {
-  TFP_ASSIGN_OR_RETURN(const std::unique_ptr<Subject> subject,
-                       Subject::Of(selection));
+  TFP_ASSIGN_OR_RETURN(const std::unique_ptr<IndexedSelection> subject,
+                       IndexedSelection::Of(selection));
   const GraphView& view = subject->view();
   const auto append_label = [&](NodeId id, std::string& out) {
     // The op comes first, so that ranks follow the alphabet.

@@ -3,7 +3,7 @@
 // other.
 #pragma once
 
-#include "cc/signature/subject.h"
+#include "cc/signature/indexed_selection.h"
 
 namespace tf_plugin {
 

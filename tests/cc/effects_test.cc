@@ -1,4 +1,4 @@
-#include "cc/graph/effects.h"
+#include "cc/analysis/effects.h"
 
 #include "cc/graph/types.h"
 #include "google/protobuf/text_format.h"

@@ -1,5 +1,6 @@
 #include "tests/cc/harness.h"
 
+#include "absl/strings/str_replace.h"
 #include "cc/testing/graph_text.h"
 #include "tensorflow/core/public/session.h"
 
@@ -58,6 +59,20 @@ GraphDef Parse(std::string_view text) {
   return graph.value_or(GraphDef());
 }
 
+void ExpectSameResults(const GraphDef& before, const GraphDef& after,
+                       const Request& request) {
+  for (const bool flag : {false, true})
+    EXPECT_EQ(Evaluate(after, request, flag), Evaluate(before, request, flag));
+}
+
+std::string ForEach(std::initializer_list<std::string_view> names,
+                    std::string_view text) {
+  std::string all;
+  for (const std::string_view name : names)
+    all += absl::StrReplaceAll(text, {{"$", name}}) + "\n";
+  return all;
+}
+
 Optimized::Optimized(const GraphDef& graph, const Request& request)
     : graph_def_(graph) {
   const Interface interface{request.outputs, request.feeds};
@@ -74,11 +89,7 @@ Optimized::Optimized(const GraphDef& graph, const Request& request)
                                       request.options, ignored);
   EXPECT_TRUE(again.ok() && !again->has_value())
       << "A second run fails or changes the graph: " << again.status();
-  if (!request.evaluate) return;
-  for (const bool flag : {false, true}) {
-    EXPECT_EQ(Evaluate(graph_def_, request, flag),
-              Evaluate(graph, request, flag));
-  }
+  if (request.evaluate) ExpectSameResults(graph, graph_def_, request);
 }
 
 const tensorflow::Node* Optimized::node(std::string_view name) {

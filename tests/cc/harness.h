@@ -24,6 +24,14 @@ inline Request FetchWithoutRunning(std::vector<std::string> outputs) {
   return {std::move(outputs), {}, {}, Stage::kStored, false};
 }
 
+// Fails the test unless TensorFlow computes the same bits for both.
+void ExpectSameResults(const GraphDef& before, const GraphDef& after,
+                       const Request& request);
+
+// Copies of `text` with each name in place of $.
+std::string ForEach(std::initializer_list<std::string_view> names,
+                    std::string_view text);
+
 // Optimizes a graph. Fails the test unless a second run changes nothing, and
 // TensorFlow computes the same bits before and after.
 class Optimized {

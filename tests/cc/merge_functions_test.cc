@@ -8,15 +8,6 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-// Copies of `text` with each name in place of $.
-std::string ForEach(std::initializer_list<std::string_view> names,
-                    std::string_view text) {
-  std::string all;
-  for (const std::string_view name : names)
-    all += absl::StrReplaceAll(text, {{"$", name}}) + "\n";
-  return all;
-}
-
 constexpr std::string_view kVariables = R"(
   x = Placeholder()
   v = VarHandleOp() shape=[] shared_name=v

@@ -7,9 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "cc/saved_model/calls.h"
-#include "cc/saved_model/inlining.h"
-#include "cc/saved_model/rewrite.h"
+#include "cc/graph/calls.h"
+#include "cc/rewriter/rewrite.h"
 #include "tensorflow/cc/saved_model/loader.h"
 #include "tensorflow/core/protobuf/saved_model.pb.h"
 #include "tests/cc/harness.h"
@@ -19,8 +18,10 @@ namespace {
 
 using tensorflow::SavedModel;
 using tensorflow::Tensor;
-using ::testing::ElementsAre;
+using ::testing::Contains;
 using ::testing::HasSubstr;
+using ::testing::IsSupersetOf;
+using ::testing::Pair;
 
 constexpr int kSteps = 12;
 
@@ -148,11 +149,12 @@ std::map<std::string, Answer> Serve(const SavedModel& model) {
 TEST(SavedModelTest, EverySignatureGivesTheSameBitsInTheLoader) {
   const SavedModel original = Export();
   SavedModel model = original;
-  const auto report = RewriteMetaGraph(*model.mutable_meta_graphs(0), {});
-  ASSERT_TRUE(report.ok()) << report.status();
-  EXPECT_EQ(report->changes.inlined_calls, 2);
-  EXPECT_EQ(report->changes.shared_constants, 2);
-  EXPECT_GE(report->changes.outlined_blocks, 3);
+  RewriteReport report;
+  ASSERT_TRUE(RewriteMetaGraph(*model.mutable_meta_graphs(0), {}, report).ok());
+  EXPECT_THAT(report.counts, IsSupersetOf({Pair("inlined_calls", 2),
+                                           Pair("shared_constants", 2)}));
+  EXPECT_THAT(report.counts,
+              Contains(Pair("outlined_blocks", ::testing::Ge(3))));
   EXPECT_LT(model.ByteSizeLong(), original.ByteSizeLong() * 2 / 3);
 
   auto before = Serve(original);
@@ -166,91 +168,8 @@ TEST(SavedModelTest, EverySignatureGivesTheSameBitsInTheLoader) {
   EXPECT_EQ(before["gap"].products, 4);
 
   const std::string once = Serialized(model);
-  ASSERT_TRUE(RewriteMetaGraph(*model.mutable_meta_graphs(0), {}).ok());
+  ASSERT_TRUE(RewriteMetaGraph(*model.mutable_meta_graphs(0), {}, report).ok());
   EXPECT_TRUE(Serialized(model) == once);
-}
-
-std::vector<std::string> FunctionsAfterRewrite(
-    std::string_view text, std::vector<std::string> outputs) {
-  MetaGraphDef model;
-  *model.mutable_graph_def() = Parse(text);
-  RewriteRequest request;
-  request.interface.outputs = std::move(outputs);
-  EXPECT_TRUE(RewriteMetaGraph(model, request).ok());
-  const auto names = FunctionNames(model.graph_def());
-  std::vector<std::string> sorted(names.begin(), names.end());
-  std::sort(sorted.begin(), sorted.end());
-  return sorted;
-}
-
-TEST(SavedModelTest, EqualFunctionsMergeOnlyIfAllTheirCallersPassOneResource) {
-  std::string text;
-  for (const char* name : {"f", "same", "other", "mixed"}) {
-    absl::StrAppend(&text, "function ", name,
-                    "(v: resource) -> (y: float)\nr = "
-                    "ReadVariableOp(v)\nreturn r:value:0\n");
-  }
-  EXPECT_THAT(
-      FunctionsAfterRewrite(text + R"(
-    function outer(v: resource) -> (y: float)
-      call = StatefulPartitionedCall(v) f=same
-      return call:output:0
-    v = VarHandleOp() shape=[] shared_name=v
-    u = VarHandleOp() shape=[] shared_name=u
-    a = StatefulPartitionedCall(v) f=f
-    b = StatefulPartitionedCall(v) f=outer
-    c = StatefulPartitionedCall(u) f=other
-    d = StatefulPartitionedCall(v) f=mixed device=/CPU:0
-    e = StatefulPartitionedCall(u) f=mixed device=/CPU:0
-  )",
-                            {}),
-      ElementsAre("f", "mixed", "other", ::testing::StartsWith("outer")));
-}
-
-TEST(SavedModelTest, AFunctionThatACustomOpNamesInAStringStays) {
-  std::string text;
-  for (const char* name : {"f", "named", "unused"}) {
-    absl::StrAppend(&text, "function ", name,
-                    "(x: float) -> (y: float)\nn = Neg(x)\nreturn n:y:0\n");
-  }
-  EXPECT_THAT(FunctionsAfterRewrite(text + R"(
-    x = Placeholder()
-    a = PartitionedCall(x) f=f
-    b = NotLoaded(a) segment=named
-  )",
-                                    {"b"}),
-              ElementsAre("f", "named"));
-}
-
-TEST(SavedModelTest, AnInlinedBodyWaitsForWhatItsCallAndItsArgumentsDid) {
-  GraphDef graph = Parse(R"(
-    function square(x: float) -> (y: float)
-      y = Square(x)
-      return y:y:0
-    function gated(x: float, v: resource) -> (y: float)
-      read = ReadVariableOp(v, ^x)
-      return read:value:0, ^read
-    function host(x: float, v: resource) -> (y: float)
-      write = AssignVariableOp(v, x)
-      first = PartitionedCall(x) f=square
-      second = StatefulPartitionedCall(first:output:0, v, ^write) f=gated
-      last = AssignVariableOp(v, x, ^second)
-      return second:output:0, ^last
-  )");
-  const auto& functions = graph.library().function();
-  const auto inlined =
-      Inline(functions[2], [&](const NodeDef& call, const std::string&) {
-        return &functions[call.name() == "first" ? 0 : 1];
-      });
-  ASSERT_TRUE(inlined.ok());
-  std::map<std::string, std::vector<std::string>> inputs;
-  for (const NodeDef& node : inlined->function.node_def())
-    inputs[node.name()].assign(node.input().begin(), node.input().end());
-  EXPECT_THAT(inputs["read"], ElementsAre("v", "^x/_1", "^write"));
-  EXPECT_THAT(inputs["x/_1"], ElementsAre("first/_1:output:0"));
-  EXPECT_THAT(inputs["second"], ElementsAre("^read", "^write"));
-  EXPECT_THAT(inputs["last"], ElementsAre("v", "x", "^second"));
-  EXPECT_EQ(inputs.count("first"), 0);
 }
 
 TEST(SavedModelTest, AMalformedBodyIsAnErrorThatNamesIt) {
@@ -261,7 +180,8 @@ TEST(SavedModelTest, AMalformedBodyIsAnErrorThatNamesIt) {
       ->mutable_function(0)
       ->mutable_node_def(1)
       ->set_input(0, "gone");
-  EXPECT_THAT(RewriteMetaGraph(meta_graph, {}).status().message(),
+  RewriteReport report;
+  EXPECT_THAT(RewriteMetaGraph(meta_graph, {}, report).message(),
               HasSubstr("in function 'head_a': node 'first/h0'"));
 }
 

@@ -86,7 +86,7 @@ def test_the_wheel_beside_tensorflow_serves_python_and_cpp(user):
     user.check_main_job()
 
     package = user.library().parent
-    for name in ("py.typed", "report.css", "include/cc/testing/node_matchers.cc"):
+    for name in ("py.typed", "_report/report.css", "include/cc/testing/node_matchers.cc"):
         assert (package / name).is_file()
     assert list(package.parent.glob("tf_plugin-*.dist-info/licenses/LICENSE"))
 

@@ -133,6 +133,9 @@ def test_record_gives_graphs_merges_and_reasons(runs):
 def test_options_choose_passes_and_exclude_nodes(runs):
     tf_plugin.enable(passes=["merge_functions"])
     assert products_in_function() == 2
+    tf_plugin.enable(passes=["merge_values"], skip=["merge_values"])
+    assert products_in_function() == 2
+    assert products_in_session(tf_plugin.session_config(skip=["merge_values"])) == 2
     tf_plugin.enable(exclude=["sec*"])
     assert products_in_function() == 2
     assert {r.reason for run in runs for r in run.stats.refusals} == {"excluded"}
@@ -156,7 +159,8 @@ def test_log_prints_a_line_for_each_graph_changed(runs, capfd):
     [
         ({"verbose": True}, "no option 'verbose'"),
         ({"log": 1}, "'log' takes a bool"),
-        ({"log": None}, "'log' takes a bool"),
+        ({"verbose": None}, "no option 'verbose'"),
+        ({"skip": ["guard"]}, "no pass 'guard'"),
         ({"exclude": "head/*"}, "'exclude' takes a list of strings"),
         ({"exclude": [1]}, "'exclude' takes a list of strings"),
         ({"passes": ["merge_all"]}, "no pass 'merge_all'"),

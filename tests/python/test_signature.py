@@ -94,7 +94,7 @@ def test_the_hash_is_the_same_in_every_process(python):
         import tensorflow as tf, tf_plugin
         from small_graphs import traced
         f = traced(lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [tf.nn.elu(y) * 2], [x]))
-        print(signature(f).hash)
+        print(tf_plugin.signature(f).hash)
     """
     f = traced(lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [tf.nn.elu(y) * 2], [x]))
     here = pickle.loads(pickle.dumps(signature(f)))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tf_plugin._equality import graphs_equal
-from tf_plugin._findings import DuplicateWork
-from tf_plugin._hooks import is_on
-from tf_plugin._repeats import find_repeats
+from tf_plugin._graphs.equality import graphs_equal
+from tf_plugin._report.findings import DuplicateWork
+from tf_plugin._report.repeats import find_repeats
+from tf_plugin._runtime.hooks import is_on
 from tf_plugin.testing._program import Execution, Outcome, traced
 from tf_plugin.testing._results import differences, listing
 from tf_plugin.testing._tensors import ATOL, RTOL, Tolerance

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tf_plugin._graphs import is_concrete_function
+from tf_plugin._graphs.pack import is_concrete_function
 
 
 class Output(NamedTuple):

@@ -6,9 +6,9 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_plugin._graphs import is_concrete_function
-from tf_plugin._hooks import enable, switched
-from tf_plugin._record import Run, record
+from tf_plugin._graphs.pack import is_concrete_function
+from tf_plugin._runtime.hooks import enable, switched
+from tf_plugin._runtime.record import Run, record
 from tf_plugin.testing._state import State
 
 

@@ -92,13 +92,14 @@ def test_what_cannot_reach_the_callback_still_merges():
     check(live(f)(c([[2.0]])), [[6]])
 
 
-def test_a_callback_in_a_later_stage_of_a_dataset(runs):
+@pytest.mark.parametrize(("wrap", "merges"), [(lambda f: f, 1), (fn, 0)], ids=["plain", "nested"])
+def test_a_callback_in_a_later_stage_of_a_dataset(runs, wrap, merges):
     w, u = tf.Variable([[3.0]]), tf.Variable([[5.0]])
     dataset = tf.data.Dataset.from_tensors([[2.0]])
-    dataset = dataset.map(fn(lambda x: (x @ w, x @ w, tf.abs(x @ u), tf.square(x @ u))))
+    dataset = dataset.map(wrap(lambda x: (x @ w, x @ w, tf.abs(x @ u), tf.square(x @ u))))
     dataset = dataset.map(fn(lambda a, b, *_: after_the_write(CALLBACKS["numpy_function"](a), b)))
     check(next(iter(dataset)), [[6]])
-    assert sum(merge.op == "MatMul" for run in runs for merge in run.stats.merges) == 1
+    assert sum(merge.op == "MatMul" for run in runs for merge in run.stats.merges) == merges
 
 
 def surviving(op, graph):

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 import tf_plugin
-from tf_plugin._model_files import read_model
+from tf_plugin._models.files import read_model
 
 v1 = tf.compat.v1
 raw = tf.raw_ops

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -57,6 +58,35 @@ def test_the_table_and_the_json_give_the_sizes_on_disk(model, capsys):
     main(["optimize", "model", "plain", "--json", "--option", "passes=merge_values,trim"])
     assert json.loads(capsys.readouterr().out)["outlined_blocks"] == 0
     assert contents(model) == before and sorted(os.listdir()) == ["json", "model", "out", "plain"]
+
+
+def test_skip_turns_a_pass_off(model, capsys):
+    for name, flags in [("all", []), ("some", ["--skip", "outline,trim"])]:
+        main(["optimize", "model", name, "--json", *flags])
+        done = {each["pass_name"] for each in json.loads(capsys.readouterr().out)["remarks"]}
+        assert ({"outline", "trim"} & done, "merge_values" in done) == (
+            set() if flags else {"outline", "trim"},
+            True,
+        )
+    refused(r"no pass 'outlines'(.|\n)*outline:(.|\n)*", "model", "none", "--skip", "outlines")
+
+
+def test_the_result_shows_heavy_work_that_was_skipped(tmp_path, capsys):
+    w, u = weights(2)
+    head = lambda top: fn(lambda x: top(x @ w), _noinline=True)
+    heads = [head(tf.sin), head(tf.cos)]
+    m = module(ws=[w, u], f=fn(lambda x: [*(head(x) for head in heads), x @ u + x @ u]))
+    tf.saved_model.save(m, tmp_path / "in", m.f)
+    main(["optimize", str(tmp_path / "in"), str(tmp_path / "out")])
+    assert re.search(
+        r"heavy work may repeat(.|\n)* 2 +StatefulPartitionedCall .*special_attr",
+        capsys.readouterr().out,
+    )
+    main(["optimize", str(tmp_path / "in"), str(tmp_path / "json"), "--json"])
+    heavy = [
+        (r["op"], r["reason"]) for r in json.loads(capsys.readouterr().out)["remarks"] if r["heavy"]
+    ]
+    assert heavy == [("MatMul", ""), *[("StatefulPartitionedCall", "special_attr")] * 2]
 
 
 def cut(path, size):

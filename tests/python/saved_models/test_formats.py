@@ -22,7 +22,7 @@ from saved_models.tools import (
     v1,
     weights,
 )
-from tf_plugin._model_files import read_model
+from tf_plugin._models.files import read_model
 
 WORDS = tf.TensorSpec([None], tf.string, "words")
 

@@ -16,8 +16,8 @@ from small_graphs import graph_of
 import tf_plugin
 from saved_models.test_command import contents
 from saved_models.tools import fn, graph_bytes, module
-from tf_plugin import _rewrite
 from tf_plugin._cli import main
+from tf_plugin._rewrite import rewrite as _rewrite
 
 GRAPH = graph_of("x Placeholder", "a Sin x", "b Sin x", "y AddN a b")
 BINARY, TEXT = GRAPH.SerializeToString(), str(GRAPH).encode()

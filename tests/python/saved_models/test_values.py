@@ -22,9 +22,14 @@ def product_count(path):
     return sum(products(served(path, x=X.numpy())[1]).values())
 
 
+def short(x, w):
+    """The time to verify gradients grows with the number of ops."""
+    return tf.tanh(x @ w)
+
+
 def two_heads(wrap):
     *ws, a, b = weights(6)
-    heads = [wrap(with_weights(lambda x, top: stack(x, ws) @ top, each)) for each in (a, b)]
+    heads = [wrap(with_weights(lambda x, top: stack(x, ws, short) @ top, each)) for each in (a, b)]
     return module(ws=[*ws, a, b], heads=heads, serve=fn(lambda x: [head(x) for head in heads]))
 
 
@@ -114,7 +119,7 @@ def test_an_inlined_write_still_happens(tmp_path):
         return fn(body)
 
     ws = weights(4)
-    heads = [fn(lambda x: -stack(x, ws)), counting(lambda x: stack(x, ws))]
+    heads = [fn(lambda x: -stack(x, ws, short)), counting(lambda x: stack(x, ws, short))]
     m = module(ws=ws, count=count, serve=fn(lambda x: [(heads[0](x), heads[1](x))[0], count + 0]))
     out = rewritten(m, tmp_path, m.serve)
     assert out.result.inlined_calls == 2
@@ -160,7 +165,11 @@ def test_a_custom_gradient_still_finds_the_tensors_that_it_captured(tmp_path):
     ws = weights(4)
     m = module(
         ws=ws,
-        f=fn(lambda x: stack(stack(x, ws) + stack(x, ws), ws, lambda h, w: tf.nn.silu(h @ w))),
+        f=fn(
+            lambda x: stack(
+                stack(x, ws, short) + stack(x, ws, short), ws, lambda h, w: tf.nn.silu(h @ w)
+            )
+        ),
     )
     assert rewritten(m, tmp_path).unchecked() == {}
 
@@ -174,7 +183,7 @@ def test_a_branch_that_takes_two_twins_keeps_its_gradient(tmp_path):
         return chosen + x @ u + x @ u
 
     out = rewritten(module(ws=[w, u], f=fn(f)), tmp_path)
-    assert out.unchecked() == {} and out.stored_ops()["MatMul"] == 3
+    assert out.unchecked() == {} and out.stored_ops()["MatMul"] == 2
 
 
 def test_twin_loops_merge_and_keep_their_gradient(tmp_path):
@@ -221,7 +230,7 @@ def test_loops_and_branches_keep_functions_of_their_own(tmp_path):
 def test_a_callee_with_two_outputs_stays_unless_gradients_are_given_up(tmp_path):
     """Inlined, it would turn the zero gradient of `other` into None."""
     *ws, other = weights(5)
-    both, one = fn(lambda x: (stack(x, ws), x @ other)), fn(lambda x: -stack(x, ws))
+    both, one = fn(lambda x: (stack(x, ws, short), x @ other)), fn(lambda x: -stack(x, ws, short))
     m = module(ws=[*ws, other], serve=fn(lambda x: both(x)[0] * one(x)))
     assert rewritten(m, tmp_path / "all", m.serve).result.inlined_calls == 0
     assert (

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 import tf_plugin
 from saved_models.tools import SPEC, fn, module, weights
-from tf_plugin import _rewrite
 from tf_plugin._cli import main
-from tf_plugin._model_files import open_model
+from tf_plugin._models.files import open_model
+from tf_plugin._rewrite import rewrite as _rewrite
 
 
 def save(path, body, spec=SPEC, signature=False):

@@ -179,7 +179,7 @@ def test_what_tensorflow_merges_or_must_run_twice_is_no_duplicate_work():
 def test_a_graph_that_cannot_be_analysed_does_not_pass():
     module = Twice()
     w = tf.Variable(X)
-    in_place = lambda x: tf.raw_ops.InplaceAdd(x=x * w, i=[0], v=(x * w)[:1])
+    in_place = lambda x: tf.raw_ops.InplaceAdd(x=x @ w, i=[0], v=(x @ w)[:1])
     with pytest.raises(AssertionError, match="cannot be checked: an in-place op"):
         assert_no_duplicate_work(in_place, X, plugin=True)
     with pytest.raises(ValueError, match="jit_compile=True"):
@@ -207,7 +207,7 @@ def miscompiled():
             return tf.constant(2.0 if "MatMul" in merged else 1.0)
 
         module = Twice()
-        yield lambda: tf.py_function(lambda _: value(), [module.body(X)], tf.float32)
+        yield lambda: tf.py_function(lambda _: value(), [tf.tanh(module.body(X))], tf.float32)
 
 
 def test_a_wrong_output_fails(miscompiled):

@@ -16,7 +16,7 @@ from random_programs.floats.ops import State
 from random_programs.floats.outcomes import Failure, attempt, compare, same
 from random_programs.floats.totals import REWRITES
 from random_programs.stored import rewrite_twice
-from tf_plugin._hooks import switched
+from tf_plugin._runtime.hooks import switched
 
 
 def check_floats(seed):

@@ -1,0 +1,27 @@
+// Which work is heavy: the one list of such ops.
+#pragma once
+
+#include "cc/graph/library.h"
+
+namespace tf_plugin {
+
+// Matrix products and factorizations, convolutions, lookups, calls and loops.
+bool IsHeavy(std::string_view op);
+
+// TensorFlow writes these functions itself. They run once, at a load or a save.
+bool IsCheckpointCode(const FunctionDef& function);
+
+class Cost {
+ public:
+  // `groups` come from Library::CalleesFirst.
+  Cost(Library& library, absl::Span<const FunctionId> groups);
+
+  // A call is heavy only if it reaches a heavy op or a loop.
+  bool IsHeavy(const NodeDef& node) const;
+
+ private:
+  Library& library_;
+  std::vector<bool> heavy_;  // By function.
+};
+
+}  // namespace tf_plugin

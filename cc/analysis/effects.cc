@@ -1,0 +1,175 @@
+#include "cc/analysis/effects.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/match.h"
+#include "cc/graph/function_utils.h"
+#include "cc/graph/types.h"
+#include "cc/graph/view.h"
+
+namespace tf_plugin {
+namespace {
+
+// Whether a barrier's state all arrives through its inputs, or is seeded anew
+// by every kernel, so that two callers may use one kernel.
+bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
+  if (op.verdict.never_merged != Reason::kStateful || op.may_name_functions) {
+    return false;
+  }
+  const OpDef& def = *op.def;
+  if (def.name() == "PrintV2") return true;
+  if (HasArgOfType(def.output_arg(), tensorflow::DT_RESOURCE) ||
+      HasArgOfType(def.output_arg(), tensorflow::DT_VARIANT) ||
+      def.is_distributed_communication() ||
+      FindAttrOrDefault(node, def, "shared_name") != nullptr) {
+    return false;
+  }
+  if (const AttrValue* seed = FindAttrOrDefault(node, def, "seed")) {
+    const AttrValue* seed2 = FindAttrOrDefault(node, def, "seed2");
+    return seed->i() == 0 && seed2 != nullptr && seed2->i() == 0;
+  }
+  // A list of handles can be empty, and then it brings no state.
+  return std::any_of(def.input_arg().begin(), def.input_arg().end(),
+                     [](const OpDef::ArgDef& arg) {
+                       return arg.type() == tensorflow::DT_RESOURCE &&
+                              arg.number_attr().empty();
+                     });
+}
+
+// When Grappler swaps such a function for a variant, it changes the outputs of
+// the call, and finds that call by following the last input of the backward
+// call.
+bool IsForwardVariant(const FunctionDef& function) {
+  return function.attr().contains(kApiImplements) &&
+         function.attr().contains("backward_function_name");
+}
+
+bool RefersToReserve(const FunctionDef& function) {
+  const auto is_reserve = [](std::string_view reference) {
+    const auto tensor = function_utils::TensorReference::Parse(reference);
+    return tensor.ok() && IsReserveOutput(tensor->output);
+  };
+  for (const NodeDef& node : function.node_def()) {
+    if (std::any_of(node.input().begin(), node.input().end(), is_reserve))
+      return true;
+  }
+  return std::any_of(function.ret().begin(), function.ret().end(),
+                     [&](const auto& ret) { return is_reserve(ret.second); });
+}
+
+}  // namespace
+
+void Effects::Summary::Include(const Summary& other) {
+  effect = std::max(effect, other.effect);
+  kernels_own_state |= other.kernels_own_state;
+  has_custom_gradient |= other.has_custom_gradient;
+  overwrites |= other.overwrites;
+  uses_reserve |= other.uses_reserve;
+}
+
+Effects::Effects(Library& library, absl::Span<const FunctionId> groups,
+                 bool may_be_differentiated)
+    : library_(library),
+      may_be_differentiated_(may_be_differentiated),
+      summaries_(library.size()) {
+  for (const FunctionId group : groups) {
+    Summary summary{Effect::kPure, false};
+    // Grappler swaps a forward variant only for another, and those alone hand
+    // out their reserve space.
+    std::array<bool, 2> uses_reserve = {};
+    for (const FunctionId id : library.variants(group)) {
+      const FunctionDef& function = library.function(id);
+      summary.uses_reserve = false;
+      if (!HasKnownBody(function)) summary.Include({});
+      summary.has_custom_gradient |= !library.gradient(id).empty();
+      bool fills_reserve = false;
+      for (const NodeDef& node : function.node_def()) {
+        const OpTraits& op = library.Op(node.op());
+        summary.Include(InBody(node, op));
+        fills_reserve |= FillsReserve(node, op, node.device());
+        summary.has_custom_gradient |=
+            may_be_differentiated && node.attr().contains(kGradientAttr);
+      }
+      uses_reserve[IsForwardVariant(function)] |=
+          summary.uses_reserve || (fills_reserve && RefersToReserve(function));
+    }
+    for (const FunctionId id : library.variants(group)) {
+      summaries_[id] = summary;
+      summaries_[id].uses_reserve =
+          uses_reserve[IsForwardVariant(library.function(id))];
+    }
+  }
+}
+
+// A merged node would get the sum of its twins' gradients, and a custom
+// gradient need not be linear: it may clip.
+Verdict Effects::Of(const NodeDef& node, const OpTraits& op) const {
+  Verdict verdict = OfForwardPass(node, op);
+  if (may_be_differentiated_ && verdict.never_merged == Reason::kNone &&
+      (node.attr().contains(kGradientAttr) ||
+       (op.role == Role::kCall && OfCallees(node, op).has_custom_gradient))) {
+    verdict.never_merged = Reason::kCustomGradient;
+  }
+  return verdict;
+}
+
+Verdict Effects::OfForwardPass(const NodeDef& node, const OpTraits& op) const {
+  if (IsInPlace(node, op)) return {Effect::kBarrier, Reason::kInPlace, true};
+  if (op.is_cudnn_rnn) {  // Its only state is the generator for dropout.
+    const AttrValue* dropout = FindAttrOrDefault(node, *op.def, "dropout");
+    if (dropout != nullptr && dropout->f() == 0) return {};
+  }
+  if (!op.may_name_functions) return op.verdict;
+  const Summary callees = OfCallees(node, op);
+  if (op.verdict.effect == Effect::kBarrier) {
+    return {Effect::kBarrier, op.verdict.never_merged,
+            op.verdict.overwrites_inputs || callees.overwrites};
+  }
+  const Effect effect = callees.effect;
+  if (effect == Effect::kBarrier)
+    return {effect, Reason::kCalleeEffects, callees.overwrites};
+  const AttrValue* callee = FindAttr(node.attr(), "f");
+  const FunctionId id =
+      library_.Find(callee != nullptr ? callee->func().name() : node.op());
+  const bool paired =
+      id != kNoFunction && IsForwardVariant(library_.function(id));
+  return {effect, paired ? Reason::kPaired : Reason::kNone};
+}
+
+Effects::Summary Effects::OfCallees(const NodeDef& node,
+                                    const OpTraits& op) const {
+  Summary summary{Effect::kPure, false};
+  bool found = false;
+  const auto include = [&](std::string_view name) {
+    const FunctionId id = library_.Find(name);
+    summary.Include(id == kNoFunction ? Summary{} : summaries_[id]);
+    found = true;
+  };
+  if (op.is_function) include(node.op());
+  ForEachFunctionName(node.attr(), include);
+  return found ? summary : Summary{};
+}
+
+Effects::Summary Effects::InBody(const NodeDef& node,
+                                 const OpTraits& op) const {
+  if (op.role == Role::kCall && op.verdict.effect != Effect::kBarrier) {
+    return OfCallees(node, op);
+  }
+  const Verdict verdict = OfForwardPass(node, op);
+  if (node.op() == "Assert" || absl::StartsWith(node.op(), "CheckNumerics"))
+    return {Effect::kChecks, false};
+  if (verdict.never_merged != Reason::kNone) {
+    return {Effect::kBarrier, !KernelIsStateless(node, op), false,
+            verdict.overwrites_inputs};
+  }
+  const bool shareable = CreatesOnlyShareableValues(node, op);
+  return {shareable ? verdict.effect : Effect::kBarrier, false};
+}
+
+bool IsForTpu(const OpTraits& op, std::string_view device) {
+  return op.verdict.never_merged == Reason::kTpu ||
+         absl::StrContains(device, "TPU:") || absl::StrContains(device, "TPU_");
+}
+
+}  // namespace tf_plugin

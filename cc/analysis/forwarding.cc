@@ -1,0 +1,49 @@
+#include "cc/analysis/forwarding.h"
+
+#include "cc/graph/types.h"
+
+namespace tf_plugin {
+
+bool IgnoresValues(const Node& node) {
+  const std::string_view op = node.def->op();
+  return op == "Shape" || op == "ShapeN" || op == "Size" || op == "Rank" ||
+         op == "ZerosLike" || op == "OnesLike";
+}
+
+bool CombinesRareTypes(const Node& node) {
+  if (node.data_count < 2 || node.op->def == nullptr ||
+      (node.op->def->name() != "Mul" && node.op->def->name() != "Pack"))
+    return false;
+  switch (const DataType type = TypeAttr(*node.def)) {
+    case tensorflow::DT_HALF:
+    case tensorflow::DT_BFLOAT16:
+    case tensorflow::DT_FLOAT:
+    case tensorflow::DT_DOUBLE:
+    case tensorflow::DT_COMPLEX64:
+    case tensorflow::DT_COMPLEX128:
+    case tensorflow::DT_INT32:
+    case tensorflow::DT_INT64:
+    case tensorflow::DT_BOOL:
+    case tensorflow::DT_STRING:
+      return false;
+    default:
+      return IsShareable(type);
+  }
+}
+
+Forwarding::Forwarding(const GraphView& view) : may_forward_(view.size()) {
+  // Whether a node cannot be a constant. An argument can, once it is inlined.
+  std::vector<bool> varies(view.size());
+  for (const NodeId id : view.order()) {
+    const Node& node = view.node(id);
+    int varying = 0;
+    for (const Port input : view.data_inputs(id))
+      varying += varies[input.node] ? 1 : 0;
+    varies[id] = node.op->verdict.effect != Effect::kPure ||
+                 (varying > 0 && !IgnoresValues(node));
+    may_forward_[id] = node.op->flow == Flow::kMayForward ||
+                       (node.op->flow != Flow::kComputes && varying < 2);
+  }
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,173 @@
+#include "cc/analysis/overwrites.h"
+
+#include <algorithm>
+
+#include "cc/analysis/forwarding.h"
+#include "cc/signature/bytes.h"
+
+namespace tf_plugin {
+namespace {
+
+bool StockMayMerge(const Node& node) {
+  return node.role() == Role::kCall ||
+         (node.op->def != nullptr && !node.op->def->is_stateful());
+}
+
+// Equal for any two nodes that stock Grappler could come to find equal, since
+// it leaves out constants and the ops that may be simplified away. It proves
+// nothing.
+std::vector<uint64_t> CoarseHashes(const GraphView& view) {
+  std::vector<uint64_t> hashes(view.size());
+  std::vector<uint64_t> inputs;
+  for (const NodeId id : view.order()) {
+    const Node& node = view.node(id);
+    const AttrValue* type = FindAttr(node.def->attr(), "T");
+    if (node.role() == Role::kArgument && type != nullptr &&
+        type->type() != tensorflow::DT_RESOURCE) {
+      hashes[id] = 1;  // A caller may pass one tensor for two.
+    } else if (node.op->verdict.never_merged != Reason::kNone &&
+               !node.op->is_cudnn_rnn) {
+      hashes[id] = Scramble(id);
+    } else if (!IgnoresValues(node)) {
+      inputs.clear();
+      for (const Port input : view.data_inputs(id)) {
+        if (!view.IsBackEdge(input, id)) inputs.push_back(hashes[input.node]);
+      }
+      std::sort(inputs.begin(), inputs.end());
+      inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
+      for (const uint64_t input : inputs) hashes[id] += input;
+      if (node.op->flow == Flow::kComputes && hashes[id] != 0)
+        hashes[id] = Scramble(hashes[id] + node.op->hash);
+    }
+  }
+  return hashes;
+}
+
+class OverwriteSearch {
+ public:
+  explicit OverwriteSearch(const GraphView& view)
+      : view_(view),
+        forwarding_(view),
+        hashes_(CoarseHashes(view)),
+        kept_(view.size()),
+        traced_(view.size()) {}
+
+  void Keep(NodeId id) { kept_[id] = true; }
+
+  // Follows buffers back to the nodes that made them, and keeps all on the way.
+  std::vector<NodeId> SourcesOf(std::vector<NodeId> pending) {
+    std::vector<NodeId> sources;
+    std::vector<bool> seen(view_.size());
+    while (!pending.empty()) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (seen[id]) continue;
+      seen[id] = true;
+      if (IsSource(id)) {
+        sources.push_back(id);
+      } else if (view_.node(id).role() == Role::kCall) {
+        KeepAncestry(id);  // Its body may make any buffer.
+      } else {
+        Keep(id);
+        for (const Port input : view_.data_inputs(id))
+          pending.push_back(input.node);
+      }
+    }
+    return sources;
+  }
+
+  std::vector<NodeId> AllSources() const {
+    std::vector<NodeId> sources;
+    for (NodeId id = 0; id < view_.size(); ++id) {
+      if (IsSource(id)) sources.push_back(id);
+    }
+    return sources;
+  }
+
+  // `rivals` includes `sources`.
+  void KeepApart(const std::vector<NodeId>& sources,
+                 const std::vector<NodeId>& rivals) {
+    absl::flat_hash_map<uint64_t, int> counts;
+    for (const NodeId id : rivals) ++counts[hashes_[id]];
+    for (const NodeId id : sources) {
+      if (counts[hashes_[id]] > 1) KeepAncestry(id);
+    }
+  }
+
+  void KeepAncestry(NodeId root) {
+    std::vector<NodeId> pending = {root};
+    while (!pending.empty()) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (traced_[id]) continue;
+      kept_[id] = traced_[id] = true;
+      if (!StockMayMerge(view_.node(id))) continue;
+      for (const Port input : view_.inputs(id)) pending.push_back(input.node);
+    }
+  }
+
+  std::vector<bool> Finish() && { return std::move(kept_); }
+
+ private:
+  bool IsSource(NodeId id) const {
+    return view_.node(id).op->verdict.effect == Effect::kReadOnly ||
+           !forwarding_.MayForward(id);
+  }
+
+  const GraphView& view_;
+  const Forwarding forwarding_;
+  const std::vector<uint64_t> hashes_;
+  std::vector<bool> kept_;
+  std::vector<bool> traced_;
+};
+
+}  // namespace
+
+std::vector<bool> FindOverwritten(const GraphView& view,
+                                  const Effects& effects) {
+  std::vector<NodeId> written;
+  std::vector<NodeId> writing_calls;
+  std::vector<NodeId> reserves;
+  std::vector<NodeId> dataset_results;
+  for (NodeId id = 0; id < view.size(); ++id) {
+    const Node& node = view.node(id);
+    const bool writes = effects.Of(*node.def, *node.op).overwrites_inputs;
+    if (writes && node.op->def != nullptr && node.op->may_name_functions)
+      writing_calls.push_back(id);
+    if (effects.CalleeUsesReserve(*node.def, *node.op)) reserves.push_back(id);
+    const bool leaves = node.role() == Role::kResult &&
+                        node.def->attr().contains(kDatasetFunctionAttr);
+    for (const Port input : view.data_inputs(id)) {
+      const Node& producer = view.node(input.node);
+      if (writes) written.push_back(input.node);
+      if (leaves) dataset_results.push_back(input.node);
+      if (input.slot == producer.op->reserve_output &&
+          FillsReserve(*producer.def, *producer.op, producer.device))
+        reserves.push_back(input.node);
+    }
+  }
+  std::sort(reserves.begin(), reserves.end());
+  reserves.erase(std::unique(reserves.begin(), reserves.end()), reserves.end());
+  if (dataset_results.size() < 2) dataset_results.clear();
+  if (written.empty() && reserves.size() < 2 && dataset_results.empty())
+    return {};
+
+  OverwriteSearch search(view);
+  for (const NodeId call : writing_calls) {
+    // Its body may write into anything that it computes from these.
+    for (const Port input : view.data_inputs(call))
+      search.KeepAncestry(input.node);
+    // One trip's results are the next one's inputs.
+    if (view.node(call).def->attr().contains("body")) search.Keep(call);
+  }
+  const std::vector<NodeId> sources = search.SourcesOf(std::move(written));
+  for (const NodeId id : sources) search.Keep(id);
+  search.KeepApart(sources, search.AllSources());
+  search.KeepApart(reserves, reserves);
+  const std::vector<NodeId> leaving =
+      search.SourcesOf(std::move(dataset_results));
+  search.KeepApart(leaving, leaving);
+  return std::move(search).Finish();
+}
+
+}  // namespace tf_plugin

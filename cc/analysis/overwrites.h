@@ -1,0 +1,27 @@
+// Finds the nodes that must stay apart because something writes into a buffer.
+//
+//   a = x @ read(v);  b = x @ read(v);  numpy_function(edit, a) + b
+//
+// If a and b were one tensor, the callback would edit b too. It is not enough
+// to keep those two apart: once the reads have merged, stock CSE merges the
+// products. So where the source of such a buffer has a look-alike, all that
+// leads to it stays apart, back to the reads, which stock CSE never merges.
+// Where it has none, as in numpy_function(edit, sin(a)) + cos(b), all that
+// leads to it may merge.
+//
+// Two kinds of buffer are overwritten only once their other readers are done,
+// so they may have twins, but not of their own kind: a forward op's reserve
+// space, which its backward op uses up, and the results of a tf.data function,
+// which go on to stages that are out of sight.
+#pragma once
+
+#include "cc/analysis/effects.h"
+#include "cc/graph/view.h"
+
+namespace tf_plugin {
+
+// By node. Empty if nothing is overwritten.
+std::vector<bool> FindOverwritten(const GraphView& view,
+                                  const Effects& effects);
+
+}  // namespace tf_plugin

@@ -1,0 +1,89 @@
+// Collects what the passes do and skip. Counts are always kept, and the remarks
+// themselves only on request, since they cost time.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "cc/graph/base.h"
+#include "cc/graph/remark.h"
+
+namespace tf_plugin {
+
+class Remarks {
+ public:
+  // The fields of a Remark, borrowed.
+  struct About {
+    Kind kind;
+    std::string_view function;
+    std::string_view name;
+    std::string_view op;
+    bool heavy = false;
+  };
+  using Counts = std::array<int, static_cast<int>(Kind::kModel) + 1>;
+  struct Mark {
+    size_t done;
+    size_t skipped;
+    Counts counts;
+  };
+
+  explicit Remarks(bool detailed) : detailed_(detailed) {}
+  Remarks(const Remarks&) = delete;
+  Remarks& operator=(const Remarks&) = delete;
+
+  bool detailed() const { return detailed_; }
+  std::string_view pass() const { return pass_; }
+  // The name must outlive all remarks.
+  void StartPass(std::string_view name) {
+    pass_ = name;
+    counts_ = &counts_by_pass_[name];
+  }
+
+  // `into` took its place.
+  void Did(const About& about, std::string_view into = {}) {
+    ++(*counts_)[static_cast<int>(about.kind)];
+    if (detailed_) done.push_back(Make(about, into, Reason::kNone));
+  }
+  // It looks like `twin`.
+  void Skipped(const About& about, Reason why, std::string_view twin = {}) {
+    if (detailed_) skipped.push_back(Make(about, twin, why));
+  }
+
+  // Of what was done.
+  int Count(std::string_view pass, Kind kind) const {
+    const auto found = counts_by_pass_.find(pass);
+    return found == counts_by_pass_.end()
+               ? 0
+               : found->second[static_cast<int>(kind)];
+  }
+
+  // Within one pass.
+  Mark mark() const { return {done.size(), skipped.size(), *counts_}; }
+  void ForgetSince(const Mark& mark) {
+    done.resize(mark.done);
+    skipped.resize(mark.skipped);
+    *counts_ = mark.counts;
+  }
+
+  std::vector<Remark> done;
+  std::vector<Remark> skipped;
+
+ private:
+  Remark Make(const About& about, std::string_view twin, Reason why) const {
+    return {about.kind,
+            std::string(about.function),
+            std::string(about.name),
+            std::string(about.op),
+            std::string(twin),
+            why,
+            pass_,
+            about.heavy};
+  }
+
+  const bool detailed_;
+  std::string_view pass_;
+  std::map<std::string_view, Counts> counts_by_pass_;
+  Counts* counts_ = &counts_by_pass_[pass_];
+};
+
+}  // namespace tf_plugin

@@ -1,0 +1,56 @@
+// Inlining makes If, Case and While ops share their functions. This copies
+// those that gradients rewrite (see FunctionUses) for each op but the first.
+#include <algorithm>
+#include <set>
+
+#include "cc/module/module.h"
+
+namespace tf_plugin {
+
+absl::Status SeparateBranches(Module& module) {
+  if (!module.terms().may_be_differentiated ||
+      module.remarks().Count("merge_values", Kind::kCall) == 0)
+    return absl::OkStatus();
+  Library& library = module.library();
+  absl::flat_hash_set<FunctionId> owned;
+  // Copies come last, so this reaches the ops inside them.
+  for (BodyId body = 0; body < library.size(); ++body) {
+    const auto& nodes = library.function(body).node_def();
+    const auto has_branches = [&](const NodeDef& node) {
+      return library.Op(node.op()).has_branches;
+    };
+    if (module.contract().WhyNotEdit(body) != Reason::kNone ||
+        std::none_of(nodes.begin(), nodes.end(), has_branches))
+      continue;
+    TFP_ASSIGN_OR_RETURN(const auto view, module.View(body));
+    Edits edits(*view);
+    for (NodeId id = 0; id < view->size(); ++id) {
+      if (!view->node(id).op->has_branches) continue;
+      NodeDef node = *view->node(id).def;
+      std::set<std::string_view> names;  // In order, which attrs are not.
+      ForEachCallee(node, library, [&](FunctionId branch) {
+        names.insert(library.name(branch));
+      });
+      Renames own_names;
+      for (const std::string_view name : names) {
+        const FunctionId branch = library.Find(name);
+        if (!TakesDifferentiable(library.function(branch)) ||
+            owned.insert(branch).second)
+          continue;
+        FunctionDef copy = library.function(branch);
+        module.NameNewFunction(absl::StrCat("branch_", library.size() + 1),
+                               copy);
+        TFP_ASSIGN_OR_RETURN(const FunctionId added,
+                             module.AddFunction(std::move(copy)));
+        owned.insert(added);
+        own_names.emplace(name, library.name(added));
+        module.remarks().Did(module.About(added));
+      }
+      if (RenameCallees(own_names, node)) edits.Redefine(id, std::move(node));
+    }
+    TFP_RETURN_IF_ERROR(module.Apply(body, edits));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tf_plugin

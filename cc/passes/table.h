@@ -1,0 +1,36 @@
+// All the passes. Options, help, progress, counters and JSON come from here.
+#pragma once
+
+#include "cc/module/module.h"
+
+namespace tf_plugin {
+
+enum class Phase : uint8_t {
+  kPrepare,  // Once, first.
+  kRepeat,   // In rounds, to a fixpoint.
+  kFinish,   // Once, last, and after a failure too.
+};
+
+enum class Scope : uint8_t { kAnywhere, kRunning, kFiles };
+
+// How many things of one kind a pass did. The key is of the form verb_nouns.
+struct Counter {
+  std::string_view key;
+  Kind kind;
+};
+
+struct Pass {
+  std::string_view name;
+  absl::Status (*run)(Module&);
+  Phase phase;
+  Scope scope;
+  // What it does, for help and progress. Empty if results depend on it, so that
+  // users cannot turn it off.
+  std::string_view summary;
+  std::vector<Counter> counters;
+};
+
+// In the order in which they run.
+const std::vector<Pass>& AllPasses();
+
+}  // namespace tf_plugin

@@ -1,0 +1,39 @@
+// The proto of a SavedModel, or a GraphDef, which is held as a SavedModel with
+// one bare MetaGraph.
+#pragma once
+
+#include "cc/rewriter/rewrite.h"
+#include "tensorflow/core/protobuf/saved_model.pb.h"
+
+namespace tf_plugin {
+
+struct ModelSize {
+  size_t bytes = 0;
+  int functions = 0;
+  int nodes = 0;  // In function bodies too.
+};
+
+class ModelFile {
+ public:
+  explicit ModelFile(bool is_graph_def);
+
+  // What the file holds, to be parsed into or serialized.
+  google::protobuf::MessageLite& message();
+
+  bool empty() const;
+  ModelSize Size() const;
+  bool NeedsCheckpoint() const;
+  // The files that it needs in its assets folder.
+  std::vector<std::string> Assets() const;
+
+  // Rewrites every MetaGraph. One of them must have the request's names.
+  absl::StatusOr<RewriteReport> Rewrite(RewriteRequest request);
+
+ private:
+  absl::Status CheckNames(const Interface& interface) const;
+
+  bool is_graph_def_;
+  tensorflow::SavedModel model_;
+};
+
+}  // namespace tf_plugin

@@ -1,0 +1,168 @@
+#include "cc/rewriter/rewrite.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "cc/model/serving_only.h"
+#include "cc/passes/merge_across_calls.h"
+
+namespace tf_plugin {
+namespace {
+
+void AddNote(const std::string& note, RewriteReport& report) {
+  if (std::count(report.notes.begin(), report.notes.end(), note) == 0)
+    report.notes.push_back(note);
+}
+
+absl::Status NoteLimitingOps(const GraphDef& graph, RewriteReport& report) {
+  TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
+  std::set<std::string> unknown;
+  std::set<std::string> writers;
+  ForEachNode(graph, [&](const NodeDef& node) {
+    const OpTraits& op = library.Op(node.op());
+    if (op.def == nullptr) unknown.insert(node.op());
+    if (op.verdict.overwrites_inputs || IsInPlace(node, op))
+      writers.insert(node.op());
+  });
+  if (!writers.empty())
+    AddNote(
+        absl::StrCat("Values that these ops could overwrite were left alone: ",
+                     absl::StrJoin(writers, ", "), "."),
+        report);
+  if (!unknown.empty())
+    AddNote(absl::StrCat("Ops that are not loaded were left alone: ",
+                         absl::StrJoin(unknown, ", "), "."),
+            report);
+  return absl::OkStatus();
+}
+
+void AddToReport(Remarks& remarks, absl::Span<const Pass> passes,
+                 RewriteReport& report) {
+  size_t index = 0;
+  for (const Pass& pass : passes) {
+    for (const Counter& counter : pass.counters) {
+      if (index == report.counts.size())
+        report.counts.emplace_back(counter.key, 0);
+      report.counts[index++].second += remarks.Count(pass.name, counter.kind);
+    }
+  }
+  for (const Remark& remark : remarks.skipped) {
+    if (remark.refusal == Reason::kTpu)
+      AddNote(absl::StrCat("Nothing was merged, because of node '", remark.name,
+                           "' (", remark.op,
+                           "): ", Describe(Reason::kTpu).explanation, "."),
+              report);
+    if (remark.refusal == Reason::kLimit && remark.kind == Kind::kFunction)
+      AddNote(absl::StrCat(
+                  "Twins in different functions may be left: calls were "
+                  "followed only ",
+                  kMostCallDepth,
+                  " deep, and up to a total size that grows with the model's."),
+              report);
+  }
+  for (std::vector<Remark>* list : {&remarks.done, &remarks.skipped})
+    std::move(list->begin(), list->end(), std::back_inserter(report.remarks));
+}
+
+// A loader fills in default attrs from this list.
+void ListNewOps(MetaGraphDef& model) {
+  if (model.meta_info_def().stripped_op_list().op_size() == 0) return;
+  auto& listed =
+      *model.mutable_meta_info_def()->mutable_stripped_op_list()->mutable_op();
+  std::set<std::string> missing;
+  ForEachNode(std::as_const(model).graph_def(), [&](const NodeDef& node) {
+    for (const char* op : {"PartitionedCall", "StatefulPartitionedCall",
+                           "Identity", "IdentityN", "NoOp"}) {
+      if (node.op() == op) missing.insert(op);
+    }
+  });
+  for (const OpDef& op : listed) missing.erase(op.name());
+  if (missing.empty()) return;
+  for (const std::string& op : missing) *listed.Add() = *TraitsOfOp(op).def;
+  std::sort(
+      listed.pointer_begin(), listed.pointer_end(),
+      [](const OpDef* a, const OpDef* b) { return a->name() < b->name(); });
+}
+
+absl::Status RunOnFile(const ModelParts& file, const RewriteRequest& request,
+                       bool may_grow, absl::Span<const Pass> passes,
+                       Remarks& remarks) {
+  GraphDef& graph = *file.model.mutable_graph_def();
+  Library library;
+  if (graph.has_library()) {
+    TFP_ASSIGN_OR_RETURN(library, Library::Take(*graph.mutable_library()));
+  }
+  Terms terms;
+  terms.is_stored = true;
+  terms.may_be_differentiated = !request.signatures_only;
+  terms.may_grow = may_grow;
+  terms.exclude = request.options.exclude;
+  Interface interface = request.interface;
+  interface.runs_unconsumed = !request.signatures_only;
+  ModelSource source(file.model, std::move(interface), library);
+  Module module(source, library, std::move(terms), remarks, &file);
+  TFP_RETURN_IF_ERROR(
+      RunPasses(module, request.options, request.progress, passes));
+  return module.MoveFunctionsTo(graph);
+}
+
+int64_t BytesOf(const ModelParts& file) {
+  return static_cast<int64_t>(file.model.ByteSizeLong()) +
+         file.constants.BytesOf(file.model.graph_def());
+}
+
+// Inlining makes a model quicker, but can make it larger. Then the passes start
+// again without it.
+absl::Status RewriteWithinSize(const ModelParts& file,
+                               const RewriteRequest& request,
+                               absl::Span<const Pass> passes,
+                               RewriteReport& report) {
+  const int64_t most_bytes = BytesOf(file);
+  if (request.signatures_only)
+    TFP_RETURN_IF_ERROR(KeepOnlyWhatServes(file.model, request.interface));
+  TFP_RETURN_IF_ERROR(NoteLimitingOps(file.model.graph_def(), report));
+  const std::string original = Serialized(file.model);
+  for (bool may_grow = true;; may_grow = false) {
+    Remarks remarks(/*detailed=*/true);
+    const absl::Status status =
+        RunOnFile(file, request, may_grow, passes, remarks);
+    if (status.ok() && !remarks.done.empty()) ListNewOps(file.model);
+    if (status.ok() && BytesOf(file) <= most_bytes) {
+      AddToReport(remarks, passes, report);
+      return status;
+    }
+    if (!file.model.ParseFromString(original))
+      return absl::InternalError("the original graph did not parse again");
+    TFP_RETURN_IF_ERROR(status);
+    const bool inlined = remarks.Count("merge_values", Kind::kCall) > 0;
+    Remarks undone(/*detailed=*/true);
+    for (Remark& remark : remarks.done) {
+      if (inlined && remark.kind != Kind::kCall) continue;
+      remark.refusal = Reason::kNoGain;
+      undone.skipped.push_back(std::move(remark));
+    }
+    AddToReport(undone, passes, report);
+    AddNote(inlined ? "Twins in different functions were left apart: inlining "
+                      "would make the model larger."
+                    : "Nothing was merged: that would make the model larger.",
+            report);
+    if (!inlined) return absl::OkStatus();
+  }
+}
+
+}  // namespace
+
+absl::Status RewriteMetaGraph(MetaGraphDef& model,
+                              const RewriteRequest& request,
+                              RewriteReport& report,
+                              absl::Span<const Pass> passes) {
+  ConstantStore constants;
+  constants.TakeFrom(*model.mutable_graph_def());
+  const absl::Status status =
+      RewriteWithinSize({model, constants}, request, passes, report);
+  constants.GiveBackTo(*model.mutable_graph_def());
+  return status;
+}
+
+}  // namespace tf_plugin

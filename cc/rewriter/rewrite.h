@@ -1,0 +1,32 @@
+// Rewrites a stored model with stock ops only, and keeps its whole interface.
+// The result is deterministic and never larger, and a second run changes
+// nothing.
+#pragma once
+
+#include "cc/passes/driver.h"
+
+namespace tf_plugin {
+
+struct RewriteRequest {
+  Options options;
+  // Nodes of the main graph to keep, besides those that the model names.
+  Interface interface;
+  bool signatures_only = false;
+  Progress progress;
+};
+
+struct RewriteReport {
+  // By the counters of the table of passes, in its order.
+  std::vector<std::pair<std::string_view, int>> counts;
+  std::vector<Remark> remarks;
+  std::vector<std::string> notes;  // What was left alone as a whole, and why.
+};
+
+// Adds to `report`. If a pass fails, its changes are undone, as are all
+// others'. A malformed graph is an InvalidArgument error that names the node.
+absl::Status RewriteMetaGraph(MetaGraphDef& model,
+                              const RewriteRequest& request,
+                              RewriteReport& report,
+                              absl::Span<const Pass> passes = AllPasses());
+
+}  // namespace tf_plugin

@@ -1,0 +1,192 @@
+// The driver, with passes written for the test.
+#include "cc/graph/calls.h"
+#include "cc/graph/function_source.h"
+#include "cc/graph/types.h"
+#include "tests/cc/rewritten.h"
+
+namespace tf_plugin::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pair;
+
+// The example in docs/design.md.
+absl::Status ExpandSquares(Module& module) {
+  return module.ForEachBody([&](BodyId body) -> absl::Status {
+    TFP_ASSIGN_OR_RETURN(const auto view, module.View(body));
+    Edits edits(*view);
+    absl::flat_hash_map<Port, Port> products;
+    for (NodeId id = 0; id < view->size(); ++id) {
+      const auto& node = view->node(id);
+      if (node.def->op() != "Square" || node.control_count > 0) continue;
+      const auto about = module.About(Kind::kNode, body, *node.def);
+      const Reason why = module.contract().WhyNotRemove(node);
+      if (why != Reason::kNone) {
+        module.remarks().Skipped(about, why);
+        continue;
+      }
+      const Port x = view->inputs(id)[0];
+      const NodeDef mul = TypedNode("Mul", node.name(), TypeAttr(*node.def));
+      products[{id, 0}] = {edits.Add(mul, {x, x}, id), 0};
+      edits.Remove(id);
+      module.remarks().Did(about);
+    }
+    edits.ReplaceUses(products);
+    return module.Apply(body, edits);
+  });
+}
+
+TEST(ContractTest, ANewPassIsOneFunctionAndOneRow) {
+  const MetaGraphDef before = ExportOf(R"(
+    function f(x: float) -> (y: float)
+      inner = Square(x)
+      return inner:y:0
+    x = Placeholder()
+    outer = Square(x)
+    kept = Square(outer)
+    out = PartitionedCall(kept) f=f
+  )");
+  const Pass pass{"expand_squares",    ExpandSquares,
+                  Phase::kRepeat,      Scope::kAnywhere,
+                  "Expanding squares", {{"expanded_squares", Kind::kNode}}};
+  MetaGraphDef after = before;
+  RewriteRequest request;
+  request.options.exclude = {"kept"};
+  std::vector<std::string> steps;
+  request.progress = [&](std::string_view step) { steps.emplace_back(step); };
+  // Products are larger than squares, and a rewritten file never is.
+  const Pass shrink = *std::find_if(
+      AllPasses().begin(), AllPasses().end(),
+      [](const Pass& each) { return each.name == "merge_functions"; });
+  FunctionDef& unused =
+      *after.mutable_graph_def()->mutable_library()->add_function() =
+          before.graph_def().library().function(0);
+  unused.mutable_signature()->set_name("unused");
+  RewriteReport report;
+  ASSERT_TRUE(RewriteMetaGraph(after, request, report, {shrink, pass}).ok());
+
+  ExpectSameResults(before.graph_def(), after.graph_def(), Fetch({"out"}));
+  EXPECT_THAT(report.counts, ::testing::Contains(Pair("expanded_squares", 2)));
+  EXPECT_THAT(steps, ::testing::Contains("Expanding squares, round 1"));
+  EXPECT_EQ(report.remarks.back().pass, "expand_squares");
+  EXPECT_EQ(report.remarks.back().refusal, Reason::kExcluded);
+}
+
+constexpr std::string_view kBreakable = R"(
+  function pair(x: float) -> (a: float, b: float)
+    a = Neg(x)
+    b = Abs(x)
+    return a:y:0, b:y:0
+  function gradient(x: float) -> (y: float)
+    y = Neg(x)
+    return y:y:0
+  function leaf(x: float) -> (y: float)
+    y = Sin(x)
+    return y:y:0
+  x = Placeholder()
+  plain = Neg(x)
+  excluded = Neg(plain)
+  clipped = Neg(excluded) _gradient_op_type=Clip
+  fed = Neg(clipped)
+  checked = CheckNumerics(fed) message=m
+  out = Neg(checked)
+)";
+
+// The test's pass makes these edits to this body.
+std::string broken_body;
+std::function<void(Edits&, Module&)> breaking;
+
+absl::Status Break(Module& module) {
+  const BodyId body = module.library().Find(broken_body);
+  TFP_ASSIGN_OR_RETURN(const auto view, module.View(body));
+  Edits edits(*view);
+  breaking(edits, module);
+  return module.Apply(body, edits);
+}
+
+// Gives the error, and checks that it left the model as it was.
+std::string BreachOf(std::string body,
+                     std::function<void(Edits&, Module&)> edit) {
+  broken_body = std::move(body);
+  breaking = std::move(edit);
+  MetaGraphDef model;
+  *model.mutable_graph_def() = Parse(kBreakable);
+  model.mutable_graph_def()
+      ->mutable_library()
+      ->add_registered_gradients()
+      ->set_gradient_func("gradient");
+  const std::string before = Serialized(model);
+  RewriteRequest request{{}, {{"out"}, {"fed"}}};
+  request.options.exclude = {"excluded"};
+  RewriteReport report;
+  const absl::Status status =
+      RewriteMetaGraph(model, request, report,
+                       {{"vandal", Break, Phase::kPrepare, Scope::kFiles}});
+  EXPECT_EQ(Serialized(model) == before, !status.ok());
+  return std::string(status.message());
+}
+
+auto Bypass(std::string name) {
+  return [name](Edits& edits, Module&) {
+    const NodeId id = edits.view().Find(name);
+    edits.ReplaceUses({{{id, 0}, edits.inputs(id)[0]}});
+    edits.Remove(id);
+  };
+}
+
+auto Says(const char* text) {
+  return AllOf(HasSubstr("pass 'vandal' broke its contract"), HasSubstr(text));
+}
+
+TEST(ContractTest, ABreachNamesThePassAndChangesNothing) {
+  EXPECT_EQ(BreachOf("", Bypass("plain")), "");
+  EXPECT_THAT(BreachOf("", Bypass("excluded")), Says("exclude pattern"));
+  EXPECT_THAT(BreachOf("", Bypass("clipped")), Says("custom gradient"));
+  EXPECT_THAT(BreachOf("", Bypass("checked")), Says("stateful"));
+  EXPECT_THAT(BreachOf("", Bypass("out")), Says("pinned node 'out'"));
+  EXPECT_EQ(BreachOf("leaf", Bypass("y")), "");
+  EXPECT_THAT(BreachOf("gradient", Bypass("y")), Says("looks it up by name"));
+
+  const auto redefine = [](const char* name, const char* op) {
+    return [=](Edits& edits, Module&) {
+      edits.Redefine(edits.view().Find(name),
+                     TypedNode(op, name, tensorflow::DT_FLOAT));
+    };
+  };
+  EXPECT_EQ(BreachOf("", redefine("plain", "Abs")), "");
+  EXPECT_THAT(BreachOf("", redefine("fed", "Abs")), Says("is fed"));
+  EXPECT_THAT(BreachOf("", redefine("plain", "Nop")), Says("unknown op"));
+  EXPECT_THAT(BreachOf("pair", redefine("a", "leaf")), Says("gain a call"));
+  EXPECT_THAT(
+      BreachOf("pair", [](Edits& edits,
+                          Module&) { edits.ReplaceUses({{{2, 0}, {1, 0}}}); }),
+      Says("result 'b' would repeat"));
+  EXPECT_THAT(BreachOf("leaf",
+                       [](Edits& edits, Module&) {
+                         edits.AddArgument("more", tensorflow::DT_FLOAT);
+                       }),
+              Says("callers would not know"));
+}
+
+TEST(ContractTest, EditsBuildAFunctionFromNothing) {
+  const GraphView nothing;
+  Edits edits(nothing);
+  const Port x = edits.AddArgument("x", tensorflow::DT_FLOAT);
+  const NodeId sum =
+      edits.Add(TypedNode("AddV2", "x", tensorflow::DT_FLOAT), {x, x});
+  edits.AddResult("y", tensorflow::DT_FLOAT, {sum, 0});
+  edits.AddResult("y", tensorflow::DT_FLOAT, x);
+  edits.AddControlOutput(sum);
+  Library library;
+  const FunctionDef function = *EditedFunction({}, edits, library);
+  EXPECT_THAT(function.node_def(0).input(), ElementsAre("x", "x"));
+  EXPECT_EQ(function.ret().at("y"), "x/_1:z:0");
+  EXPECT_EQ(function.ret().at("y/_1"), "x");
+  EXPECT_EQ(function.control_ret().at("x/_1"), "x/_1");
+  EXPECT_TRUE(ViewOfFunction(function, library).ok());
+}
+
+}  // namespace
+}  // namespace tf_plugin::testing

@@ -1,0 +1,1 @@
+"""Graphs in memory: optimizing, signing and comparing them."""

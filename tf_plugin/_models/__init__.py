@@ -1,0 +1,1 @@
+"""Reading a model's files, and writing them safely."""

@@ -1,0 +1,80 @@
+"""Checks that all the parts of a model are there, without loading its weights."""
+
+import math
+import os
+import re
+from typing import Any
+
+from tf_plugin._models.files import (
+    as_one_line,
+    folder_of,
+    is_saved_model,
+    open_model,
+    refuse_lfs_pointer,
+)
+
+_AGAIN = "copy the whole SavedModel folder again"
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+def open_whole_model(file: str, outputs: list[str]) -> Any:
+    """As `open_model`, if nothing that is needed to run the model is missing."""
+    model = open_model(file)
+    if is_saved_model(file):
+        _check_companions(model, folder_of(file))
+    elif not outputs:
+        raise ValueError(
+            f"{file} is a GraphDef, which does not say what is fetched: name that with --outputs"
+        )
+    return model
+
+
+def _check_companions(model: Any, folder: str) -> None:
+    import tensorflow as tf
+
+    with as_one_line("read", folder):
+        for name in model.assets():
+            path = os.path.join(folder, "assets", name)
+            if not tf.io.gfile.exists(path):
+                raise ValueError(f"the model's asset {path} is missing: {_AGAIN}")
+        if model.needs_checkpoint():
+            _check_variables(os.path.join(folder, "variables"))
+
+
+def _check_variables(folder: str) -> None:
+    import tensorflow as tf
+
+    files = _checkpoint_files(folder)
+    for path in files:
+        refuse_lfs_pointer(path)
+    if not tf.io.gfile.glob(files[0]):  # TensorFlow's reader takes brackets for a pattern.
+        return
+    damaged = ValueError(f"the variables in {folder} are truncated or damaged: {_AGAIN}")
+    try:
+        reader = tf.compat.v1.train.NewCheckpointReader(os.path.join(folder, "variables"))
+        shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+        if _OBJECT_GRAPH in shapes:  # It is written last, and comes with a checksum.
+            reader.get_tensor(_OBJECT_GRAPH)
+    except (tf.errors.OpError, RuntimeError, IndexError):
+        raise damaged from None
+    least = sum(
+        math.prod(shapes[name]) * dtype.size for name, dtype in dtypes.items() if dtype.is_numeric
+    )
+    if sum(tf.io.gfile.stat(path).length for path in files[1:]) < least:
+        raise damaged
+
+
+def _checkpoint_files(folder: str) -> list[str]:
+    """The index, then each shard."""
+    import tensorflow as tf
+
+    present = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    found = [re.fullmatch(r"variables\.data-\d+-of-(\d+)", name) for name in present]
+    shards = max((int(match[1]) for match in found if match), default=1)
+    names = ["variables.index", *(f"variables.data-{i:05}-of-{shards:05}" for i in range(shards))]
+    for name in names:
+        if name not in present:
+            raise ValueError(
+                f"the model's variables are missing, such as {os.path.join(folder, name)}: {_AGAIN}"
+            )
+    return [os.path.join(folder, name) for name in names]

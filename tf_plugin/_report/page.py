@@ -1,0 +1,61 @@
+"""A report as one page, with no script and nothing to fetch."""
+
+from html import escape
+from importlib import resources
+
+from tf_plugin._report import drawing, tables
+from tf_plugin._report.findings import Findings, RepeatedCode
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_ARROWHEAD = (
+    '<svg class="definitions" aria-hidden="true"><marker id="arrow" viewBox="0 0 6 6" refX="6" '
+    'refY="3" markerWidth="5" markerHeight="5" orient="auto">'
+    '<path d="M0 0 6 3 0 6z"/></marker></svg>'
+)
+
+
+def render(report: Findings) -> str:
+    body = [f"<h1>What repeats in {escape(report.model)}</h1><p>{tables.heading(report)}</p>"]
+    body += [f'<p class="note">{escape(note)}</p>' for note in report.notes]
+    if tables.is_empty(report):
+        body.append(f"<p>{escape(tables.nothing_to_gain(report))}</p>")
+    else:
+        body += map(_section, tables.sections(report))
+    if blocks := [code for code in report.repeated_code if code.kind == "block"]:
+        body += ["<h2>The blocks</h2>", _ARROWHEAD]
+        body += [_block(block, is_open=block is blocks[0]) for block in blocks]
+    style = resources.files("tf_plugin._report").joinpath("report.css").read_text("utf-8")
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>What repeats in {escape(report.model)}</title><style>{style}</style></head>"
+        "<body>\n" + "\n".join(body) + "\n</body></html>\n"
+    )
+
+
+def _section(section: tables.Section) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        kinds = ["number"] * section.numeric + ["words"] * (len(cells) - section.numeric)
+        pairs = zip(kinds, cells, strict=True)
+        return (
+            "<tr>" + "".join(f'<{tag} class="{k}">{escape(c)}</{tag}>' for k, c in pairs) + "</tr>"
+        )
+
+    html = f"<h2>{section.title}</h2><p>{escape(section.summary)}</p>"
+    if not section.rows:
+        return html
+    rows = "".join(row("td", cells) for cells in section.rows)
+    return f'{html}<div class="scroll"><table>{row("th", section.columns)}{rows}</table></div>'
+
+
+def _block(block: RepeatedCode, is_open: bool) -> str:
+    svg, caption = drawing.draw(block)
+    title = f"{block.count:,} copies of {block.size:,} nodes"
+    copies = "".join(f"<li>{escape(scope)}</li>" for scope in block.scopes)
+    return (
+        f"<details{' open' if is_open else ''}><summary><b>{title}</b> {escape(block.scopes[0])}"
+        f'</summary><div class="block"><figure><figcaption>{caption} Point at an op for its name.'
+        f'</figcaption><div class="scroll">{svg}</div></figure>'
+        f"<ol>{copies}</ol></div></details>"
+    )

@@ -1,0 +1,110 @@
+"""The words and figures of a report, which the terminal and the page both show."""
+
+from typing import NamedTuple
+
+from tf_plugin._report.findings import DuplicateWork, Findings, RepeatedCode, RepeatedConstant
+
+
+class Section(NamedTuple):
+    title: str
+    summary: str
+    columns: list[str]
+    numeric: int  # how many of the first columns hold numbers
+    rows: list[list[str]]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def heading(report: Findings) -> str:
+    return f"{plural(report.nodes, 'node')}, {plural(report.functions, 'function')}"
+
+
+def is_empty(report: Findings) -> bool:
+    return not (report.duplicate_work or report.repeated_code or report.repeated_constants)
+
+
+def nothing_to_gain(report: Findings) -> str:
+    return f"Nothing to gain: no work, code or constant repeats in {report.model}."
+
+
+def sections(report: Findings) -> list[Section]:
+    merged = [work for work in report.duplicate_work if work.merged]
+    nodes, heavy = sum(w.nodes for w in merged), sum(w.heavy_ops for w in merged)
+    saved = sum(constant.saved_bytes for constant in report.repeated_constants)
+    return [
+        Section(
+            "Duplicate work",
+            f"tf_plugin.enable() removes {plural(nodes, 'op')} ({heavy:,} heavy)."
+            if merged
+            else "Nothing to gain: the plugin would not make this model faster.",
+            ["Ops", "Heavy", "Where", "Same as", "Mostly", "The plugin"],
+            2,
+            list(map(_work_row, report.duplicate_work)),
+        ),
+        Section(
+            "Repeated code",
+            "The same ops on other inputs. One copy of each would make a smaller graph."
+            if report.repeated_code
+            else "Nothing to gain: no function or block repeats.",
+            ["Nodes saved", "Copies", "Size", "Kind", "Where", "Mostly"],
+            3,
+            list(map(_code_row, report.repeated_code)),
+        ),
+        Section(
+            "Repeated constants",
+            f"Storing each once would save {_size(saved)}."
+            if saved
+            else "Nothing to gain: no large constant repeats.",
+            ["Saved", "Copies", "Size", "Tensor", "Where"],
+            3,
+            list(map(_constant_row, report.repeated_constants)),
+        ),
+    ]
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"
+
+
+def _some(items: list[str], most: int = 2) -> str:
+    rest = len(items) - most
+    return "\n".join(items if rest <= 1 else [*items[:most], f"and {rest:,} more"])
+
+
+def _ops(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {op}" for op, count in list(counts.items())[:3])
+
+
+def _work_row(work: DuplicateWork) -> list[str]:
+    where = work.scope + (f"\nin {', '.join(work.signatures)}" if work.signatures else "")
+    verdict = "merges it" if work.merged else f"refuses: {work.explanation}"
+    return [
+        f"{work.nodes:,}",
+        f"{work.heavy_ops:,}",
+        where,
+        work.twin_scope,
+        _ops(work.ops),
+        verdict,
+    ]
+
+
+def _code_row(code: RepeatedCode) -> list[str]:
+    where = _some(code.scopes) + (f"\nin {code.function}" if code.function else "")
+    numbers = [f"{number:,}" for number in (code.saved_nodes, code.count, code.size)]
+    return [*numbers, code.kind, where, _ops(code.ops)]
+
+
+def _constant_row(constant: RepeatedConstant) -> list[str]:
+    places = [f"{node} in {function}" if function else node for function, node in constant.places]
+    return [
+        _size(constant.saved_bytes),
+        f"{constant.count:,}",
+        _size(constant.bytes),
+        f"{constant.dtype}{constant.shape}",
+        _some(places),
+    ]

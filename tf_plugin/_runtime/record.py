@@ -1,0 +1,92 @@
+"""Shows what the optimizer does inside TensorFlow."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from tf_plugin._loader import native
+from tf_plugin._remarks import Stats, stats_from_native
+
+if TYPE_CHECKING:
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+
+class Run:
+    """What one adapter did to one graph. `record()` makes these."""
+
+    def __init__(self, run: Any) -> None:
+        self._run = run
+        self.adapter: str = run.adapter  # "early", "plugin" or "custom"
+        self.name: str = run.graph_name
+        self.changed: bool = run.changed
+        self.error: str | None = run.error or None  # why the graph was left alone
+
+    @functools.cached_property
+    def stats(self) -> Stats:
+        return stats_from_native(self._run.statistics())
+
+    @functools.cached_property
+    def before(self) -> GraphDef:
+        return _parse(self._run.before())
+
+    @functools.cached_property
+    def after(self) -> GraphDef:
+        return _parse(self._run.after())
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.adapter} on {self.name}: {self.error or self.stats}>"
+
+
+def _parse(serialized: bytes) -> GraphDef:
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+
+    return GraphDef.FromString(serialized)
+
+
+class _Recording(Sequence[Run]):
+    """Fetches runs when it is read, so that TensorFlow's threads never need the GIL."""
+
+    def __init__(self) -> None:
+        self._recorder = native().Recorder()
+        self._runs: list[Run] = []
+
+    def _current(self) -> list[Run]:
+        if self._recorder is not None:
+            self._runs += map(Run, self._recorder.take())
+        return self._runs
+
+    def _stop(self) -> None:
+        self._current()
+        self._recorder = None
+
+    @overload
+    def __getitem__(self, index: int) -> Run: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Run]: ...
+    def __getitem__(self, index: int | slice) -> Run | Sequence[Run]:
+        return self._current()[index]
+
+    def __len__(self) -> int:
+        return len(self._current())
+
+    def __eq__(self, other: object) -> bool:
+        return self._current() == other
+
+    def __repr__(self) -> str:
+        return repr(self._current())
+
+
+@contextlib.contextmanager
+def record() -> Iterator[Sequence[Run]]:
+    """Collects the optimizer's runs in all threads, until the block ends.
+
+    It does not enable the plugin. It copies every graph, so leave it out of timings.
+    """
+    runs = _Recording()
+    try:
+        yield runs
+    finally:
+        runs._stop()
