@@ -16,7 +16,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq
+APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends
 CONFIGURE = cmake -S . -DPython_EXECUTABLE=$(PY) -DTF_PLUGIN_TESTS=ON --log-level=WARNING
 CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -o -name '*.h')
 
@@ -30,8 +30,8 @@ demo: build
 
 $(VENV)/ready: requirements-dev.txt requirements-no-deps.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet -r requirements-dev.txt 'tensorflow-cpu==$(TF_VERSION).*'
-	$(PY) -m pip install --quiet --no-deps -r requirements-no-deps.txt 'tf-keras==$(TF_VERSION).*'
+	$(PY) -m pip install --quiet --no-compile -r requirements-dev.txt 'tensorflow-cpu==$(TF_VERSION).*'
+	$(PY) -m pip install --quiet --no-compile --no-deps -r requirements-no-deps.txt 'tf-keras==$(TF_VERSION).*'
 	touch $@
 
 $(VENV)/installed: $(VENV)/ready setup.py pyproject.toml
@@ -59,7 +59,7 @@ chromium:
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
 
 test-python: chromium build
-	$(PY) -m pytest -q -n $(CMAKE_BUILD_PARALLEL_LEVEL)
+	$(PY) -m pytest -q -n $(CMAKE_BUILD_PARALLEL_LEVEL) --dist worksteal
 
 # The newest comes last, since each build replaces the compiled files in tf_plugin/.
 test-versions:
@@ -141,13 +141,17 @@ SITE = $(shell $(PY) -c "import sysconfig; print(sysconfig.get_path('platlib'))"
 TIDY_FLAGS = -std=c++17 -DNDEBUG -Wno-deprecated-declarations -I. -isystem $(SITE)/tensorflow/include \
 	$(patsubst -I%,-isystem %,$(shell $(PY) -m pybind11 --includes))
 
+# clang-tidy gets each folder as one file, so that it parses TensorFlow's headers once.
 lint: clang-tools googletest $(VENV)/ready
 	ruff check .
 	ruff format --check .
 	mypy --strict
 	@echo clang-format; clang-format-$(CLANG) --dry-run --Werror $(CC_FILES)
-	find cc entry python benchmarks examples -name '*.cc' | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} \
-		clang-tidy-$(CLANG) --quiet {} -- $(TIDY_FLAGS)
+	rm -rf build/tidy; mkdir -p build/tidy
+	for folder in cc/* python; do \
+		awk 'FNR == 1 { print "// " FILENAME } 1' $$folder/*.cc >build/tidy/$${folder##*/}.cc; done
+	ls -S build/tidy/*.cc entry/*.cc benchmarks/*.cc examples/*/*.cc \
+		| xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} clang-tidy-$(CLANG) --quiet {} -- $(TIDY_FLAGS)
 
 format: clang-tools $(VENV)/ready
 	ruff check --fix --quiet .

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -11,6 +12,9 @@ os.environ.pop("TF_PLUGIN_OPTIONS", None)
 import pytest
 import tensorflow as tf
 from acceptance import rejections
+
+# Tracing makes millions of objects, and the collector would walk them again and again.
+gc.set_threshold(100_000, 20, 20)
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -32,8 +36,10 @@ def python():
 
     def run(code, **environment):
         path = os.pathsep.join(map(str, [Path(__file__).parents[2], Path(__file__).parent]))
+        # Keras would take a second to import it.
+        start = "import gc, sys; gc.disable(); sys.modules['matplotlib'] = None\n"
         result = subprocess.run(
-            [sys.executable, "-c", textwrap.dedent(code)],
+            [sys.executable, "-c", start + textwrap.dedent(code)],
             env=os.environ | {"PYTHONPATH": path} | environment,
             capture_output=True,
             text=True,

@@ -1,5 +1,6 @@
 """The benchmark's programs execute no more heavy ops than their by-hand forms."""
 
+import functools
 import importlib
 
 import pytest
@@ -8,6 +9,18 @@ import tensorflow as tf
 from benchmarks import workloads
 from benchmarks.executed import count_heavy_ops, count_ops
 from tf_plugin.testing import assert_no_duplicate_work, assert_same_results, optimized_graph
+
+
+@pytest.fixture(autouse=True)
+def shallow_models(monkeypatch):
+    """The benchmark runs them at full depth."""
+    for name, depth in (("transformer", 2), ("bilstm", 1)):
+        build = getattr(workloads, name)
+        monkeypatch.setattr(workloads, name, functools.partial(with_depth, build, depth))
+
+
+def with_depth(build, depth, keras, **options):
+    return build(keras, **options | {"layers": depth})
 
 
 def as_function(body):
