@@ -22,7 +22,7 @@
 #include "cc/graph/function_source.h"
 #include "cc/graph/reachability.h"
 #include "cc/graph/types.h"
-#include "cc/module/module.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cc/analysis/node_facts.h"
-#include "cc/module/module.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 

@@ -14,7 +14,7 @@
 #include "cc/graph/function_source.h"
 #include "cc/graph/types.h"
 #include "cc/model/stored_names.h"
-#include "cc/module/module.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 namespace {

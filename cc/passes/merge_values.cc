@@ -14,6 +14,7 @@
 #include "cc/analysis/refusals.h"
 #include "cc/graph/types.h"
 #include "cc/passes/merge_across_calls.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 namespace {

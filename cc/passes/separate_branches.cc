@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cc/module/module.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 

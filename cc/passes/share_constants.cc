@@ -8,7 +8,7 @@
 
 #include "cc/graph/calls.h"
 #include "cc/graph/function_source.h"
-#include "cc/module/module.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 namespace {

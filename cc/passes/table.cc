@@ -2,16 +2,6 @@
 
 namespace tf_plugin {
 
-// Each is in the file of its name.
-absl::Status MarkOverwritten(Module& module);
-absl::Status MergeValues(Module& module);
-absl::Status MergeFunctions(Module& module);
-absl::Status SeparateBranches(Module& module);
-absl::Status Trim(Module& module);
-absl::Status ShareConstants(Module& module);
-absl::Status Outline(Module& module);
-absl::Status Guard(Module& module);
-
 const std::vector<Pass>& AllPasses() {
   // Never destroyed: TensorFlow's threads can outlive static destructors.
   static const auto* const passes = new std::vector<Pass>{

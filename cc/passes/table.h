@@ -30,6 +30,16 @@ struct Pass {
   std::vector<Counter> counters;
 };
 
+// Each is in the file of its name.
+absl::Status MarkOverwritten(Module& module);
+absl::Status MergeValues(Module& module);
+absl::Status MergeFunctions(Module& module);
+absl::Status SeparateBranches(Module& module);
+absl::Status Trim(Module& module);
+absl::Status ShareConstants(Module& module);
+absl::Status Outline(Module& module);
+absl::Status Guard(Module& module);
+
 // In the order in which they run.
 const std::vector<Pass>& AllPasses();
 

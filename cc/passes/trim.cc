@@ -6,7 +6,7 @@
 
 #include "absl/strings/strip.h"
 #include "cc/graph/types.h"
-#include "cc/module/module.h"
+#include "cc/passes/table.h"
 
 namespace tf_plugin {
 namespace {

@@ -130,7 +130,7 @@ absl::Status RewriteWithinSize(const ModelParts& file,
     if (status.ok() && !remarks.done.empty()) ListNewOps(file.model);
     if (status.ok() && BytesOf(file) <= most_bytes) {
       AddToReport(remarks, passes, report);
-      return status;
+      return absl::OkStatus();
     }
     if (!file.model.ParseFromString(original))
       return absl::InternalError("the original graph did not parse again");
