@@ -70,14 +70,15 @@ install(FILES cmake/tf_pluginConfig.cmake cmake/TensorFlow.cmake cmake/tensorflo
 # The public headers, and what they include. The matchers ship as source, to be
 # built with their user's GoogleTest.
 foreach(file
-        passes/pipeline.h grappler/plugin.h testing/graph_text.h testing/node_matchers.h
-        testing/graph_text.cc testing/node_matchers.cc
-        passes/options.h passes/statistics.h analysis/effects.h
-        signature/function_classes.h signature/labels.h signature/tensor_bits.h
-        graph/base.h graph/edits.h graph/frames.h graph/function_utils.h graph/graph_def_source.h
-        graph/library.h graph/op_traits.h graph/remark.h graph/view.h)
+        cc/passes/pipeline.h cc/grappler/plugin.h cc/testing/graph_text.h
+        cc/testing/node_matchers.h cc/testing/graph_text.cc cc/testing/node_matchers.cc
+        cc/passes/options.h cc/passes/statistics.h cc/analysis/effects.h
+        cc/signature/function_classes.h cc/signature/labels.h cc/signature/tensor_bits.h
+        cc/graph/base.h cc/graph/edits.h cc/graph/frames.h cc/graph/function_utils.h
+        cc/graph/graph_def_source.h cc/graph/library.h cc/graph/op_traits.h cc/graph/remark.h
+        cc/graph/view.h)
   cmake_path(GET file PARENT_PATH folder)
-  install(FILES cc/${file} DESTINATION include/cc/${folder})
+  install(FILES ${file} DESTINATION include/${folder})
 endforeach()
 
 if(TF_PLUGIN_TESTS)

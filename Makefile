@@ -30,8 +30,10 @@ demo: build
 
 $(VENV)/ready: requirements-dev.txt requirements-no-deps.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PY) -m pip install --quiet -r requirements-dev.txt 'tensorflow-cpu==$(TF_VERSION).*'
-	$(PY) -m pip install --quiet --no-deps -r requirements-no-deps.txt 'tf-keras==$(TF_VERSION).*'
+	$(PY) -m pip install --quiet --no-compile -r requirements-dev.txt 'tensorflow-cpu==$(TF_VERSION).*'
+	$(PY) -m pip install --quiet --no-compile --no-deps -r requirements-no-deps.txt 'tf-keras==$(TF_VERSION).*'
+	@# pip would do this on one core. Some packages hold files that are not meant to compile.
+	$(PY) -m compileall -qq -j 0 $(VENV)/lib || true
 	touch $@
 
 $(VENV)/installed: $(VENV)/ready setup.py pyproject.toml

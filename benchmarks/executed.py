@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from tf_plugin._loader import native
-
 
 def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
     """By their stock names: on some processors, TensorFlow swaps in oneDNN's own ops."""
@@ -15,6 +13,8 @@ def count_ops(graphs: Iterable[Any]) -> collections.Counter[str]:
 
 
 def is_heavy(op: str) -> bool:
+    from tf_plugin._loader import native  # Some users of this file must not import the package.
+
     return bool(native().is_heavy(op))
 
 

@@ -57,7 +57,7 @@ def test_the_cpp_examples_are_part_of_a_gtest():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_make_targets_exist(page):
-    text = page.read_text()
+    text = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = page.parent / file if file else page
         assert target.exists(), file

@@ -78,10 +78,8 @@ def test_the_result_shows_heavy_work_that_was_skipped(tmp_path, capsys):
     m = module(ws=[w, u], f=fn(lambda x: [*(head(x) for head in heads), x @ u + x @ u]))
     tf.saved_model.save(m, tmp_path / "in", m.f)
     main(["optimize", str(tmp_path / "in"), str(tmp_path / "out")])
-    assert re.search(
-        r"heavy work may repeat(.|\n)* 2 +StatefulPartitionedCall .*special_attr",
-        capsys.readouterr().out,
-    )
+    table = capsys.readouterr().out.partition("heavy work may repeat")[2]
+    assert re.search(r"\n +2 +StatefulPartitioned.* special_attr", table), table
     main(["optimize", str(tmp_path / "in"), str(tmp_path / "json"), "--json"])
     heavy = [
         (r["op"], r["reason"]) for r in json.loads(capsys.readouterr().out)["remarks"] if r["heavy"]

@@ -200,7 +200,7 @@ def stopped_from_line(first, number):
 
     def trace(frame, event, _):
         nonlocal lines
-        if not frame.f_code.co_filename.endswith("_publish.py"):
+        if not frame.f_code.co_filename.endswith("_models/publish.py"):
             return None
         if event == "line" and frame.f_code.co_name not in ("resolved", "holds", "is_local"):
             lines += 1
