@@ -221,6 +221,9 @@ absl::Status Contract::Check(BodyId body, const Edits& edits) const {
                     op);
     if (traits.role == Role::kArgument || traits.role == Role::kResult)
       return Breach("its callers would not know of '", edits.name(id), "'");
+    // A graph that is about to run has been placed already.
+    if (!terms_.is_stored && edits.added(id) && edits.neighbour(id) == kNoNode)
+      return Breach("node '", edits.name(id), "' would have no device");
     gains_call |= traits.role == Role::kCall;
   }
   if (gains_call && !had_call && WhyNotAddCalls() != Reason::kNone)

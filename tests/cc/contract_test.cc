@@ -170,6 +170,23 @@ TEST(ContractTest, ABreachNamesThePassAndChangesNothing) {
               Says("callers would not know"));
 }
 
+TEST(ContractTest, ANewNodeInARunningGraphNeedsANeighbour) {
+  const GraphDef graph = Parse("x = Placeholder()");
+  const Interface interface;
+  for (const NodeId neighbour : {0, kNoNode}) {
+    Library library;
+    GraphDefSource source(graph, interface, library);
+    Remarks remarks(false);
+    Module module(source, library, {}, remarks);
+    ASSERT_TRUE(module.Analyse().ok());
+    const auto view = *module.View(kMainBody);
+    Edits edits(*view);
+    edits.Add(TypedNode("Neg", "new", tensorflow::DT_FLOAT), {{0, 0}},
+              neighbour);
+    EXPECT_EQ(module.Apply(kMainBody, edits).ok(), neighbour == 0);
+  }
+}
+
 TEST(ContractTest, EditsBuildAFunctionFromNothing) {
   const GraphView nothing;
   Edits edits(nothing);
