@@ -102,7 +102,10 @@ def compare(mode, got, stock, plain, counts):
             elif not is_broken(result) and agree(result, plain()[part].results[feed]):
                 counts["compared"] += 1
             else:
-                assert is_broken(want), f"{mode}: {part} of feed {feed}: {difference(result, want)}"
+                # A cancelled call hides its cause, which another feed then shows.
+                cancelled = isinstance(want, Failure) and want.message.startswith("CancelledError")
+                broken = is_broken(want) or (cancelled and any(map(is_broken, wanted)))
+                assert broken, f"{mode}: {part} of feed {feed}: {difference(result, want)}"
                 counts["skipped"] += 1
 
 
