@@ -22,7 +22,7 @@ CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -
 
 .PHONY: demo build test test-cc test-python sanitize random-programs float-programs lint format \
 	dist test-install test-versions test-bazel bazel-rules \
-	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-chart \
+	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-reuse benchmark-chart \
 	googletest chromium clang-tools clean
 
 demo: build
@@ -112,6 +112,13 @@ float-programs: build
 
 benchmark: build
 	$(PY) -m benchmarks.run_time $(ARGS)
+
+$(VENV)/benchmarks: $(VENV)/ready requirements-benchmarks.txt
+	$(PY) -m pip install --quiet -r requirements-benchmarks.txt
+	touch $@
+
+benchmark-reuse: build $(VENV)/benchmarks
+	$(PY) -m benchmarks.reuse $(ARGS)
 
 benchmark-rewrite: googletest build
 	$(CONFIGURE) -B $(BUILD)

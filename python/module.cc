@@ -1,3 +1,4 @@
+#include "cc/cache/budget.h"
 #include "cc/grappler/guarded_run.h"
 #include "cc/passes/pipeline.h"
 #include "python/analysis.h"
@@ -58,6 +59,10 @@ void BindRecording(py::module_& m) {
   py::class_<Recorder>(m, "Recorder")
       .def(py::init())
       .def("take", &Recorder::Take);
+  m.def("counts_of_cache", [] {
+    const CacheCounts counts = CountsOfCache();
+    return py::make_tuple(counts.hits, counts.misses, counts.bytes);
+  });
   m.def("seconds_in_plugin", &SecondsInPlugin);
 }
 

@@ -1,6 +1,7 @@
 """Carries keyword options to C++, which defines and checks them."""
 
 from collections.abc import Collection, Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 from tf_plugin._loader import native
@@ -14,12 +15,14 @@ def to_proto(**options: object) -> Any:
 
     proto = NameAttrList()
     for name, value in options.items():
-        if value is None and name in ("passes", "skip", "exclude", "log"):
+        if value is None and name in ("passes", "skip", "exclude", "log", "cache_mb"):
             continue
         # A value of any other type stays unset, which C++ reports as a wrong type.
         attr = proto.attr[name]
         if isinstance(value, bool):
             attr.b = value
+        elif isinstance(value, Integral) and abs(int(value)) < 2**63:
+            attr.i = int(value)
         elif (
             isinstance(value, Collection)
             and not isinstance(value, str | bytes | Mapping)

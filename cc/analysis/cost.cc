@@ -19,6 +19,26 @@ bool IsHeavy(std::string_view op) {
   });
 }
 
+bool IsFree(std::string_view op) {
+  constexpr std::array kOps = {
+      "Const",   "Identity", "IdentityN",    "NoOp",           "Reshape",
+      "Squeeze", "Bitcast",  "ExpandDims",   "StopGradient",   "EnsureShape",
+      "Shape",   "ShapeN",   "Size",         "Rank",           "VariableShape",
+      "Switch",  "_SwitchN", "Merge",        "ReadVariableOp", "DisableCopyOnRead"};
+  return std::find(kOps.begin(), kOps.end(), op) != kOps.end();
+}
+
+bool Selects(std::string_view op) {
+  return absl::StrContains(op, "Gather") || op == "Slice" ||
+         op == "StridedSlice" || op == "TensorListGetItem";
+}
+
+bool Expands(std::string_view op) {
+  constexpr std::array kOps = {"BroadcastTo", "Tile",      "Fill",    "OneHot",
+                               "Range",       "ZerosLike", "OnesLike"};
+  return std::find(kOps.begin(), kOps.end(), op) != kOps.end();
+}
+
 bool IsCheckpointCode(const FunctionDef& function) {
   return function_utils::ContainsNodeWithOp("SaveV2", function) ||
          function_utils::ContainsNodeWithOp("RestoreV2", function);

@@ -1,4 +1,4 @@
-// Which work is heavy: the one list of such ops.
+// Which work is heavy and which is free: the one list of each.
 #pragma once
 
 #include "cc/graph/library.h"
@@ -7,6 +7,13 @@ namespace tf_plugin {
 
 // Matrix products and factorizations, convolutions, lookups, calls and loops.
 bool IsHeavy(std::string_view op);
+
+// Hands on a buffer, or looks only at its shape.
+bool IsFree(std::string_view op);
+// Touches only the part of its input that it gives.
+bool Selects(std::string_view op);
+// Repeats or generates its elements, as BroadcastTo and Range do.
+bool Expands(std::string_view op);
 
 // TensorFlow writes these functions itself. They run once, at a load or a save.
 bool IsCheckpointCode(const FunctionDef& function);

@@ -1,5 +1,6 @@
 #include "cc/analysis/forwarding.h"
 
+#include "cc/analysis/cost.h"
 #include "cc/graph/types.h"
 
 namespace tf_plugin {
@@ -8,6 +9,11 @@ bool IgnoresValues(const Node& node) {
   const std::string_view op = node.def->op();
   return op == "Shape" || op == "ShapeN" || op == "Size" || op == "Rank" ||
          op == "ZerosLike" || op == "OnesLike";
+}
+
+bool IsReduction(const Node& node) {
+  return node.op->def != nullptr &&
+         FindAttrOrDefault(*node.def, *node.op->def, "keep_dims") != nullptr;
 }
 
 bool CombinesRareTypes(const Node& node) {
@@ -31,7 +37,14 @@ bool CombinesRareTypes(const Node& node) {
   }
 }
 
-Forwarding::Forwarding(const GraphView& view) : may_forward_(view.size()) {
+bool Forwarding::MayHandOnBuffer(NodeId id) const {
+  const Node& node = view_.node(id);
+  return may_forward_[id] && !IgnoresValues(node) &&
+         (node.role() != Role::kPlain || node.data_count < 2 ||
+          !IsHeavy(node.def->op()));
+}
+
+Forwarding::Forwarding(const GraphView& view) : view_(view), may_forward_(view.size()) {
   // Whether a node cannot be a constant. An argument can, once it is inlined.
   std::vector<bool> varies(view.size());
   for (const NodeId id : view.order()) {

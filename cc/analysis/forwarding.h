@@ -9,6 +9,9 @@ namespace tf_plugin {
 // Whether only the shape of its input counts, so that it may become a constant.
 bool IgnoresValues(const Node& node);
 
+// Such as Sum. It forwards only if it has nothing to reduce.
+bool IsReduction(const Node& node);
+
 // Whether the node is a Mul or a Pack of a type that many kernels lack.
 bool CombinesRareTypes(const Node& node);
 
@@ -23,8 +26,12 @@ class Forwarding {
   explicit Forwarding(const GraphView& view);
 
   bool MayForward(NodeId id) const { return may_forward_[id]; }
+  // The same, but for heavy ops with several operands, and those that ignore
+  // values.
+  bool MayHandOnBuffer(NodeId id) const;
 
  private:
+  const GraphView& view_;
   std::vector<bool> may_forward_;
 };
 

@@ -94,6 +94,23 @@ std::vector<NodeFacts> GatherFacts(const GraphView& view,
   return facts;
 }
 
+std::vector<NodeFacts> GatherFacts(const GraphView& view,
+                                   const Effects& effects) {
+  return GatherFacts(view, effects, std::vector<Reason>(view.size()));
+}
+
+std::vector<bool> FindOrdered(const GraphView& view,
+                              const std::vector<NodeFacts>& facts) {
+  std::vector<bool> ordered(view.size());
+  for (const NodeId id : view.order()) {
+    ordered[id] = facts[id].is_barrier &&
+                  view.node(id).role() != Role::kPlaceholder;
+    for (const Port input : view.inputs(id))
+      ordered[id] = ordered[id] || ordered[input.node];
+  }
+  return ordered;
+}
+
 Reason ExpensiveRefusal(const Node& node) {
   const AttrMap& attrs = node.def->attr();
   if (attrs.contains(kKeepAttr)) return Reason::kInPlace;

@@ -24,6 +24,15 @@ std::vector<NodeFacts> GatherFacts(const GraphView& view,
                                    const Effects& effects,
                                    absl::Span<const Reason> kept);
 
+// The same, where the caller keeps no node.
+std::vector<NodeFacts> GatherFacts(const GraphView& view,
+                                   const Effects& effects);
+
+// By node: whether it is or follows a write, a branch or a loop, so that a read
+// which takes its place must wait for it.
+std::vector<bool> FindOrdered(const GraphView& view,
+                              const std::vector<NodeFacts>& facts);
+
 // The attr with which a node asks to be left alone.
 inline constexpr std::string_view kKeepAttr = "_tf_plugin_keep";
 

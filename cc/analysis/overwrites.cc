@@ -123,6 +123,14 @@ class OverwriteSearch {
 
 }  // namespace
 
+NodeId FindOverwriter(const GraphView& view, const Effects& effects) {
+  for (NodeId id = 0; id < view.size(); ++id) {
+    const Node& node = view.node(id);
+    if (effects.Of(*node.def, *node.op).overwrites_inputs) return id;
+  }
+  return kNoNode;
+}
+
 std::vector<bool> FindOverwritten(const GraphView& view,
                                   const Effects& effects) {
   std::vector<NodeId> written;

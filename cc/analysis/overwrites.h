@@ -20,6 +20,9 @@
 
 namespace tf_plugin {
 
+// The first node that may write into an input's buffer, or kNoNode.
+NodeId FindOverwriter(const GraphView& view, const Effects& effects);
+
 // By node. Empty if nothing is overwritten.
 std::vector<bool> FindOverwritten(const GraphView& view,
                                   const Effects& effects);

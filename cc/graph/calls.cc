@@ -46,6 +46,23 @@ NodeDef CallOf(const FunctionDef& callee, std::string name) {
   return call;
 }
 
+NodeDef NoOp(std::string_view name) {
+  NodeDef node;
+  node.set_name(std::string(name));
+  node.set_op("NoOp");
+  return node;
+}
+
+NodeDef Zero(std::string_view name, DataType type) {
+  NodeDef node = NoOp(name);
+  node.set_op("Const");
+  (*node.mutable_attr())["dtype"].set_type(type);
+  TensorProto& value = *(*node.mutable_attr())["value"].mutable_tensor();
+  value.set_dtype(type);
+  value.mutable_tensor_shape();
+  return node;
+}
+
 NodeDef TypedNode(std::string_view op, std::string_view name, DataType type) {
   NodeDef node;
   node.set_name(std::string(name));

@@ -10,6 +10,8 @@ using ::tensorflow::TensorShapeProto;
 // A node whose one attr is `T`, such as an Identity.
 NodeDef TypedNode(std::string_view op, std::string_view name, DataType type);
 
+NodeDef NoOp(std::string_view name);
+NodeDef Zero(std::string_view name, DataType type);  // A scalar Const.
 NodeDef CallOf(const FunctionDef& callee, std::string name);
 
 // The shape recorded for one output of a node, or null.

@@ -16,8 +16,17 @@ namespace {
 constexpr std::array kReads = {
     "ReadVariableOp",    "_ReadVariablesOp", "ResourceGather",
     "ResourceGatherNd",  "VariableShape",    "LookupTableFindV2",
-    "LookupTableSizeV2",
+    "LookupTableSizeV2", "DisableCopyOnRead",
 };
+
+constexpr std::array kInspections = {"VariableShape", "VarIsInitializedOp",
+                                     "_ReadVariablesOp", "DisableCopyOnRead"};
+constexpr std::array kDenseWrites = {"Assign*VariableOp", "ResourceApply*"};
+
+constexpr std::array kWritesNothing = {
+    "PrintV2",     "Timestamp",
+    "RandomUniform*", "RandomStandardNormal", "RandomGamma", "RandomPoisson*", "TruncatedNormal", "Multinomial", "TensorArray*",
+    "Stack*V2",     "VarIsInitializedOp"};
 
 // Not marked stateful, and with no ref, function, seed or shared name to give
 // them away. tests/python/test_op_registry.py holds the review.
@@ -103,6 +112,14 @@ Flow FlowOf(const std::string& name) {
   if (MatchesAny(kSums, name)) return Flow::kSum;
   if (MatchesAny(kProducts, name)) return Flow::kProduct;
   return MatchesAny(kComputes, name) ? Flow::kComputes : Flow::kMayForward;
+}
+
+Access AccessOf(const std::string& name) {
+  if (name == "ReadVariableOp") return Access::kReadsWhole;
+  if (absl::StartsWith(name, "ResourceGather")) return Access::kReadsRows;
+  if (MatchesAny(kInspections, name)) return Access::kInspects;
+  return MatchesAny(kDenseWrites, name) ? Access::kWritesWhole
+                                        : Access::kUnknown;
 }
 
 bool TurnsInPlaceOn(std::string_view name, const AttrValue& value) {
@@ -211,6 +228,8 @@ OpTraits TraitsOfOp(std::string_view name_view) {
     op.output_count = FixedOutputCount(*op.def);
     op.has_ref_output = HasRef(op.def->output_arg());
     op.flow = FlowOf(name);
+    op.access = AccessOf(name);
+    op.writes_nothing = IsCheck(name) || MatchesAny(kWritesNothing, name);
     op.is_partitioned_call =
         op.role == Role::kCall && absl::EndsWith(name, "PartitionedCall");
     op.has_branches = op.role == Role::kCall && !op.is_partitioned_call;
@@ -244,6 +263,10 @@ OpTraits TraitsOfFunction(const OpDef& signature) {
     op.verdict = {Effect::kBarrier, Reason::kRefTensor};
   }
   return op;
+}
+
+bool IsCheck(std::string_view op) {
+  return op == "Assert" || absl::StartsWith(op, "CheckNumerics");
 }
 
 const AttrValue* FindAttrOrDefault(const NodeDef& node, const OpDef& op,

@@ -42,6 +42,15 @@ enum class Flow : uint8_t {
   kComputes,    // Always a new tensor.
 };
 
+// What an op does with the variable whose handle it takes.
+enum class Access : uint8_t {
+  kUnknown,  // Anything at all. Sparse updates are among these.
+  kReadsWhole,
+  kReadsRows,  // From then on, each read of the whole copies it.
+  kInspects,   // Leaves its value, and how it is read, as they are.
+  kWritesWhole,
+};
+
 struct Verdict {
   Effect effect = Effect::kPure;
   Reason never_merged = Reason::kNone;
@@ -65,10 +74,17 @@ struct OpTraits {
   bool has_branches = false;  // It is an If, a Case or a While.
   bool in_place_by_default = false;
   bool is_cudnn_rnn = false;
+  Access access = Access::kUnknown;
+  // It may be a barrier, but no variable or table changes through it, and it
+  // waits for no other thread.
+  bool writes_nothing = false;
 };
 
 OpTraits TraitsOfOp(std::string_view name);
 OpTraits TraitsOfFunction(const OpDef& signature);
+
+// An op that is there to fail when its input is wrong.
+bool IsCheck(std::string_view op);
 
 // The node's value for an attr, or the op's default, or null.
 const AttrValue* FindAttrOrDefault(const NodeDef& node, const OpDef& op,

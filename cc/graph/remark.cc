@@ -102,6 +102,32 @@ ReasonText Describe(Reason reason) {
       return {"copies_differ", "the copies are not wired alike"};
     case Reason::kLimit:
       return {"limit", "the search stopped at its limit"};
+    case Reason::kSparseAccess:
+      return {"sparse_access",
+              "another use of the variable would make reads copy it again"};
+    case Reason::kHeldRead:
+      return {"held_read",
+              "a sparse update from another thread could show in a read that "
+              "is returned or used twice"};
+    case Reason::kWrittenInLoop:
+      return {"written_in_loop", "the loop may write what it reads"};
+    case Reason::kSteersLoop:
+      return {"steers_loop",
+              "the loop may be waiting for another thread to write what it "
+              "reads"};
+    case Reason::kInBranch:
+      return {"in_branch", "it runs only in a branch of the loop's body"};
+    case Reason::kInflates:
+      return {"inflates", "its result is cheaper to make than to keep"};
+    case Reason::kUnsafePredicate:
+      return {"unsafe_predicate",
+              "the loop's condition cannot be evaluated one more time"};
+    case Reason::kUnknownShape:
+      return {"unknown_shape", "a new loop variable needs a known rank"};
+    case Reason::kTaped:
+      return {"taped", "the loop already records values for its gradient"};
+    case Reason::kWrittenVariable:
+      return {"written_variable", "the graph writes a variable behind it"};
   }
   return {};
 }

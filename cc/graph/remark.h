@@ -45,6 +45,16 @@ enum class Reason : uint8_t {
   kNoGain,
   kCopiesDiffer,
   kLimit,
+  kSparseAccess,
+  kHeldRead,
+  kWrittenInLoop,
+  kSteersLoop,
+  kInBranch,
+  kInflates,
+  kUnsafePredicate,
+  kUnknownShape,
+  kTaped,
+  kWrittenVariable,
 };
 
 struct ReasonText {

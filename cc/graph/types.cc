@@ -57,6 +57,17 @@ absl::StatusOr<DataTypes> OutputTypes(const NodeDef& node, const OpDef& op) {
   return types;
 }
 
+absl::StatusOr<DataType> TypeOf(const GraphView& view, Port port) {
+  const Node& node = view.node(port.node);
+  if (node.op->def == nullptr)
+    return Invalid("node '", node.name(), "' has an unknown op");
+  TFP_ASSIGN_OR_RETURN(const DataTypes types,
+                       OutputTypes(*node.def, *node.op->def));
+  if (port.slot >= static_cast<int>(types.size()))
+    return Invalid("node '", node.name(), "' has no output ", port.slot);
+  return types[port.slot];
+}
+
 bool HasArgOfType(const google::protobuf::RepeatedPtrField<OpDef::ArgDef>& args,
                   DataType type) {
   return std::any_of(args.begin(), args.end(),

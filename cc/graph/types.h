@@ -2,13 +2,15 @@
 // them. Refs, resources, datasets and iterators have an identity or can change.
 #pragma once
 
-#include "cc/graph/op_traits.h"
+#include "cc/graph/view.h"
 
 namespace tf_plugin {
 
 using DataTypes = absl::InlinedVector<DataType, 4>;
 
 absl::StatusOr<DataTypes> OutputTypes(const NodeDef& node, const OpDef& op);
+
+absl::StatusOr<DataType> TypeOf(const GraphView& view, Port port);
 
 // The node's `T`, or DT_INVALID.
 inline DataType TypeAttr(const NodeDef& node) {

@@ -71,11 +71,18 @@ double SecondsInPlugin() {
 }
 
 void LogChange(std::string_view graph_name, const Statistics& statistics) {
-  PrintLine(absl::StrCat(graph_name, ": ", statistics.nodes_before, " -> ",
-                         statistics.nodes_after, " nodes; merged ",
-                         statistics.merged_nodes, " nodes, ",
-                         statistics.merged_loops, " loops, ",
-                         statistics.merged_functions, " functions"));
+  std::string line = absl::StrCat(
+      graph_name, ": ", statistics.nodes_before, " -> ", statistics.nodes_after,
+      " nodes; merged ", statistics.merged_nodes, " nodes, ",
+      statistics.merged_loops, " loops, ", statistics.merged_functions,
+      " functions");
+  const auto add = [&](const char* verb, int count, const char* nouns) {
+    if (count > 0) absl::StrAppend(&line, "; ", verb, " ", count, " ", nouns);
+  };
+  add("tied", statistics.tied_gathers, "gathers");
+  add("hoisted", statistics.hoisted_nodes, "nodes");
+  add("cached", statistics.cached_blocks, "blocks");
+  PrintLine(line);
 }
 
 void Warn(std::string_view message) {

@@ -1,9 +1,12 @@
 #include "cc/grappler/optimizer.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "cc/grappler/guarded_run.h"
 #include "cc/passes/pipeline.h"
+#include "cc/passes/table.h"
+#include "tensorflow/core/common_runtime/device_set.h"
 #include "tensorflow/core/grappler/clusters/cluster.h"
 #include "tensorflow/core/grappler/grappler_item.h"
 
@@ -25,6 +28,29 @@ Stage StageOf(const tensorflow::grappler::Cluster* cluster) {
   const bool runs = cluster != nullptr && cluster->type() == "virtual" &&
                     cluster->GetDeviceSet() != nullptr;
   return runs ? Stage::kRunning : Stage::kStored;
+}
+
+// Our own op must not reach a process that may lack it, or TensorFlow's cache
+// of graphs on disk.
+bool RunsOnlyHere(const GraphDef& graph,
+                  const tensorflow::grappler::Cluster& cluster) {
+  if (std::getenv("TF_GRAPH_CACHING") != nullptr) return false;
+  return std::all_of(
+      graph.node().begin(), graph.node().end(), [&](const NodeDef& node) {
+        const tensorflow::Device* device =
+            cluster.GetDeviceSet()->FindDeviceByName(node.device());
+        return device != nullptr && device->IsLocal();
+      });
+}
+
+Options OptionsFor(const GraphDef& graph,
+                   const tensorflow::grappler::Cluster* cluster,
+                   Options options) {
+  // A converter looks for the patterns that Python made.
+  if (StageOf(cluster) == Stage::kStored) return MergesOnly(std::move(options));
+  if (options.cache_mb > 0 && !RunsOnlyHere(graph, *cluster))
+    options.cache_mb = 0;
+  return options;
 }
 
 }  // namespace
@@ -53,7 +79,7 @@ absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* cluster,
     TFP_ASSIGN_OR_RETURN(
         std::optional<GraphDef> optimized,
         OptimizeGraphDef(item.graph, InterfaceOfItem(item), StageOf(cluster),
-                         *options, statistics));
+                         OptionsFor(item.graph, cluster, *options), statistics));
     if (!optimized) return false;
     *result = *std::move(optimized);
     return true;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "cc/cache/budget.h"
 #include "cc/grappler/device_slots.h"
 #include "cc/grappler/early_pass.h"
 #include "cc/grappler/guarded_run.h"
@@ -38,6 +39,7 @@ void Enable(Options options) {
   });
   // Otherwise the early pass takes them, when the first graph comes by.
   if (HasCreatedSession()) TakeDeviceSlots();
+  if (options.cache_mb > 0) SetCacheBudget(options.cache_mb);
   SetOptionsInForce(std::make_shared<Options>(std::move(options)));
 }
 

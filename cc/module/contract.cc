@@ -177,7 +177,6 @@ Reason Contract::WhyNotInline(FunctionId id) const {
   return WhyNotEdit(id);
 }
 
-// Remove it, or give it another op.
 Reason Contract::WhyNotReplace(const Node& node) const {
   if (node.pin == Pin::kFed) return Reason::kFed;
   if (node.role() == Role::kArgument || node.role() == Role::kResult)

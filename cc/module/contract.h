@@ -22,6 +22,8 @@ struct Terms {
   bool may_grow = true;
   // Shell patterns for the names of nodes to leave alone.
   std::vector<std::string> exclude;
+  // Positive only if the graph runs in this process, and may keep that much.
+  int cache_mb = 0;
 };
 
 // Whether no private attr asks something of a compiler, a placer or a gradient.
@@ -53,6 +55,8 @@ class Contract {
   Reason WhyNotInline(FunctionId id) const;
 
   Reason WhyNotChange(const NodeDef& node) const;
+  // Give it another op, under the same name.
+  Reason WhyNotReplace(const Node& node) const;
   Reason WhyNotRemove(const Node& node) const;
   // Take it to another body, or replace it by its callee's.
   Reason WhyNotMove(const NodeDef& node) const;
@@ -69,7 +73,6 @@ class Contract {
 
   void NoteExcluded(const NodeDef& node, BodyId body);
   Reason WhyNotAlter(FunctionId id) const;
-  Reason WhyNotReplace(const Node& node) const;
 
   const Terms& terms_;
   const bool has_object_graph_;

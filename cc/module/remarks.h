@@ -67,6 +67,7 @@ class Remarks {
 
   std::vector<Remark> done;
   std::vector<Remark> skipped;
+  int64_t bytes_for_time = 0;  // What the passes that buy time added to a file.
 
  private:
   Remark Make(const About& about, std::string_view twin, Reason why) const {

@@ -3,7 +3,7 @@
 namespace tf_plugin {
 namespace {
 
-// Each round shrinks the module, and no known one needs this many.
+// No known module needs this many.
 constexpr int kMostRounds = 32;
 
 // A node for a TPU rules out all passes, in the graph or a function it reaches.
@@ -30,22 +30,38 @@ absl::StatusOr<bool> RefuseIfForTpu(Module& module) {
   return false;
 }
 
-// A round that leaves this as it was is the last. In files any pass can make
-// work for another. Elsewhere only a dropped caller can, and Grappler calls us
-// again by itself.
-int64_t SizeThatShowsProgress(Module& module) {
+int64_t BytesOfFile(Module& module) {
   const Library& library = module.library();
-  if (module.file() == nullptr)
-    return module.terms().is_stored ? library.size() : 0;
   size_t bytes = module.model().ByteSizeLong();
   for (FunctionId id = 0; id < library.size(); ++id)
     bytes += library.function(id).ByteSizeLong();
   return static_cast<int64_t>(bytes);
 }
 
+// A round that leaves this as it was is the last. In files any pass can make
+// work for another. Elsewhere only a hoisted node or a dropped caller can.
+std::pair<int64_t, int> MarkOfProgress(Module& module) {
+  const int hoisted = module.remarks().Count("hoist", Kind::kNode);
+  if (module.file() != nullptr) return {BytesOfFile(module), hoisted};
+  return {module.terms().is_stored ? module.library().size() : 0, hoisted};
+}
+
 bool IsInScope(Scope scope, const Module& module) {
-  if (scope == Scope::kFiles) return module.file() != nullptr;
-  return scope == Scope::kAnywhere || !module.terms().is_stored;
+  const bool is_file = module.file() != nullptr;
+  const bool runs = !module.terms().is_stored;
+  if (scope == Scope::kRunningOrFiles) return runs || is_file;
+  return scope == Scope::kAnywhere || (scope == Scope::kFiles ? is_file : runs);
+}
+
+absl::Status RunPass(const Pass& pass, Module& module) {
+  TFP_RETURN_IF_ERROR(module.Analyse());
+  module.remarks().StartPass(pass.name);
+  if (!pass.buys_time || module.file() == nullptr) return pass.run(module);
+  const int64_t before = BytesOfFile(module);
+  TFP_RETURN_IF_ERROR(pass.run(module));
+  module.remarks().bytes_for_time +=
+      std::max<int64_t>(0, BytesOfFile(module) - before);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -65,19 +81,17 @@ absl::Status RunPasses(Module& module, const Options& options,
         continue;
       if (progress && !pass.summary.empty())
         progress(absl::StrCat(pass.summary, ", round ", round));
-      TFP_RETURN_IF_ERROR(module.Analyse());
-      module.remarks().StartPass(pass.name);
-      TFP_RETURN_IF_ERROR(pass.run(module));
+      TFP_RETURN_IF_ERROR(RunPass(pass, module));
     }
     return absl::OkStatus();
   };
   const auto run_rounds = [&]() -> absl::Status {
     TFP_RETURN_IF_ERROR(run(Phase::kPrepare, 1));
-    int64_t size = SizeThatShowsProgress(module);
+    auto mark = MarkOfProgress(module);
     for (int round = 1;; ++round) {
       TFP_RETURN_IF_ERROR(run(Phase::kRepeat, round));
-      const int64_t before = std::exchange(size, SizeThatShowsProgress(module));
-      if (size == before || round == kMostRounds) return absl::OkStatus();
+      const auto before = std::exchange(mark, MarkOfProgress(module));
+      if (mark == before || round == kMostRounds) return absl::OkStatus();
       module.remarks().skipped.clear();
       TFP_RETURN_IF_ERROR(module.Analyse(/*anew=*/true));
     }

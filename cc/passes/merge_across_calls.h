@@ -9,7 +9,7 @@
 #pragma once
 
 #include "cc/module/module.h"
-#include "cc/passes/inlining.h"
+#include "cc/graph/inlining.h"
 
 namespace tf_plugin {
 

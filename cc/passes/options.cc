@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
@@ -11,7 +12,7 @@
 namespace tf_plugin {
 namespace {
 
-enum class Type : uint8_t { kBool, kStrings };
+enum class Type : uint8_t { kBool, kCount, kStrings };
 
 struct Definition {
   std::string_view name;
@@ -26,6 +27,9 @@ constexpr std::array kDefinitions = {
                "shell patterns for the names of nodes to leave alone"},
     Definition{"log", Type::kBool,
                "print a line to stderr for each graph changed"},
+    Definition{"cache_mb", Type::kCount,
+               "megabytes that this process may hold to keep work on weights "
+               "between calls; 0 by default"},
 };
 
 // The passes that have a flag in Options. Others are turned off in `skip`.
@@ -43,11 +47,15 @@ bool Lists(const Names& names, std::string_view name) {
 }
 
 std::string_view NameOf(Type type) {
+  if (type == Type::kCount) return "a whole number from 0 to 2147483647";
   return type == Type::kBool ? "a bool" : "a list of strings";
 }
 
 bool HasType(const AttrValue& value, Type type) {
   if (type == Type::kBool) return value.value_case() == AttrValue::kB;
+  if (type == Type::kCount)
+    return value.value_case() == AttrValue::kI && value.i() >= 0 &&
+           value.i() <= INT_MAX;
   AttrValue::ListValue rest = value.list();
   rest.clear_s();
   return value.has_list() && rest.ByteSizeLong() == 0;
@@ -95,6 +103,9 @@ absl::Status SetFromText(std::string_view text, AttrMap& settings) {
            absl::StrSplit(written, ',', absl::SkipEmpty())) {
         list.add_s(std::string(item));
       }
+    } else if (definition->type == Type::kCount) {
+      if (int64_t count = 0; absl::SimpleAtoi(written, &count))
+        value.set_i(count);
     } else if (bool flag = false; absl::SimpleAtob(written, &flag)) {
       value.set_b(flag);
     }
@@ -167,6 +178,7 @@ absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides,
   }
   options.exclude.assign(list("exclude").begin(), list("exclude").end());
   options.log = settings["log"].b();
+  options.cache_mb = static_cast<int>(settings["cache_mb"].i());
   return options;
 }
 

@@ -17,6 +17,7 @@ struct Options {
   bool log = false;
   std::vector<std::string>
       skip;  // Passes to turn off by name, whatever their flags say.
+  int cache_mb = 0;
 
   bool Runs(std::string_view pass) const;
   void Turn(std::string_view pass, bool on);

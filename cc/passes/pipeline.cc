@@ -10,6 +10,7 @@ Terms TermsOf(Stage stage, const Options& options) {
   Terms terms;
   terms.is_stored = terms.may_be_differentiated = stage == Stage::kStored;
   terms.exclude = options.exclude;
+  terms.cache_mb = options.cache_mb;
   return terms;
 }
 
@@ -24,6 +25,9 @@ absl::Status RunAndRecord(Module& module, const Options& options,
   statistics.merged_loops += remarks.Count("merge_values", Kind::kLoop);
   statistics.merged_functions +=
       remarks.Count("merge_functions", Kind::kFunction);
+  statistics.tied_gathers += remarks.Count("tie_tables", Kind::kNode);
+  statistics.hoisted_nodes += remarks.Count("hoist", Kind::kNode);
+  statistics.cached_blocks += remarks.Count("cache", Kind::kBlock);
   for (const Remark& remark : remarks.done) {
     if (!remark.twin.empty()) statistics.merges.push_back(remark);
     statistics.remarks.push_back(remark);

@@ -1,4 +1,4 @@
-// Inlining makes If, Case and While ops share their functions. This copies
+// Inlining and hoisting make If, Case and While ops share their functions. This copies
 // those that gradients rewrite (see FunctionUses) for each op but the first.
 #include <algorithm>
 #include <set>
@@ -9,7 +9,9 @@ namespace tf_plugin {
 
 absl::Status SeparateBranches(Module& module) {
   if (!module.terms().may_be_differentiated ||
-      module.remarks().Count("merge_values", Kind::kCall) == 0)
+      module.remarks().Count("merge_values", Kind::kCall) +
+              module.remarks().Count("hoist", Kind::kNode) ==
+          0)
     return absl::OkStatus();
   Library& library = module.library();
   absl::flat_hash_set<FunctionId> owned;

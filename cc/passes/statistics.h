@@ -22,6 +22,10 @@ struct Statistics {
   int merged_functions = 0;
 
   std::vector<Remark> remarks;  // All that was done, then all that was skipped.
+
+  int tied_gathers = 0;
+  int hoisted_nodes = 0;
+  int cached_blocks = 0;
 };
 
 }  // namespace tf_plugin

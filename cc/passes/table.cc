@@ -6,19 +6,33 @@ const std::vector<Pass>& AllPasses() {
   // Never destroyed: TensorFlow's threads can outlive static destructors.
   static const auto* const passes = new std::vector<Pass>{
       {"mark_overwritten", MarkOverwritten, Phase::kPrepare, Scope::kRunning},
+      {"tie_tables",
+       TieTables,
+       Phase::kRepeat,
+       Scope::kRunningOrFiles,
+       "Gathering from tied tables without copies",
+       {{"tied_gathers", Kind::kNode}},
+       /*buys_time=*/true},
       {"merge_values",
        MergeValues,
        Phase::kRepeat,
        Scope::kAnywhere,
        "Merging equal values",
        {{"merged_values", Kind::kNode}, {"inlined_calls", Kind::kCall}}},
+      {"hoist",
+       Hoist,
+       Phase::kRepeat,
+       Scope::kAnywhere,
+       "Moving invariant work out of loops",
+       {{"hoisted_nodes", Kind::kNode}},
+       /*buys_time=*/true},
       {"merge_functions",
        MergeFunctions,
        Phase::kRepeat,
        Scope::kAnywhere,
        "Merging equal functions",
        {{"merged_functions", Kind::kFunction}}},
-      {"separate_branches", SeparateBranches, Phase::kRepeat, Scope::kFiles},
+      {"separate_branches", SeparateBranches, Phase::kRepeat, Scope::kAnywhere},
       {"trim", Trim, Phase::kRepeat, Scope::kFiles,
        "Dropping records that nothing reads"},
       {"share_constants",
@@ -33,9 +47,23 @@ const std::vector<Pass>& AllPasses() {
        Scope::kFiles,
        "Outlining repeated blocks",
        {{"outlined_blocks", Kind::kBlock}}},
+      {"cache",
+       Cache,
+       Phase::kFinish,
+       Scope::kRunning,
+       "Keeping work on weights between calls, if cache_mb is set",
+       {},
+       /*buys_time=*/true},
       {"guard", Guard, Phase::kFinish, Scope::kAnywhere},
   };
   return *passes;
+}
+
+Options MergesOnly(Options options) {
+  for (const Pass& pass : AllPasses()) {
+    if (pass.buys_time) options.Turn(pass.name, false);
+  }
+  return options;
 }
 
 }  // namespace tf_plugin

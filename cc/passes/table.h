@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cc/module/module.h"
+#include "cc/passes/options.h"
 
 namespace tf_plugin {
 
@@ -11,7 +12,12 @@ enum class Phase : uint8_t {
   kFinish,   // Once, last, and after a failure too.
 };
 
-enum class Scope : uint8_t { kAnywhere, kRunning, kFiles };
+enum class Scope : uint8_t {
+  kAnywhere,
+  kRunning,
+  kFiles,
+  kRunningOrFiles,  // Where all that uses a variable is in sight.
+};
 
 // How many things of one kind a pass did. The key is of the form verb_nouns.
 struct Counter {
@@ -28,19 +34,28 @@ struct Pass {
   // users cannot turn it off.
   std::string_view summary;
   std::vector<Counter> counters;
+  // It finds no twins, but adds nodes to save time. That may make a file
+  // larger, and is of no use to a converter.
+  bool buys_time = false;
 };
 
 // Each is in the file of its name.
 absl::Status MarkOverwritten(Module& module);
+absl::Status TieTables(Module& module);
 absl::Status MergeValues(Module& module);
+absl::Status Hoist(Module& module);
 absl::Status MergeFunctions(Module& module);
 absl::Status SeparateBranches(Module& module);
 absl::Status Trim(Module& module);
 absl::Status ShareConstants(Module& module);
 absl::Status Outline(Module& module);
+absl::Status Cache(Module& module);
 absl::Status Guard(Module& module);
 
 // In the order in which they run.
 const std::vector<Pass>& AllPasses();
+
+// Less the passes that buy time.
+Options MergesOnly(Options options);
 
 }  // namespace tf_plugin

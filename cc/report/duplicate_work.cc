@@ -8,6 +8,7 @@
 #include "cc/analysis/cost.h"
 #include "cc/graph/function_source.h"
 #include "cc/passes/pipeline.h"
+#include "cc/passes/table.h"
 #include "cc/report/inline_calls.h"
 #include "cc/report/summary.h"
 #include "cc/signature/signature.h"
@@ -118,7 +119,7 @@ absl::StatusOr<std::vector<DuplicateWork>> FindInEntry(const GraphDef& graph,
   Statistics statistics;
   statistics.detailed = true;
   TFP_RETURN_IF_ERROR(
-      OptimizeGraphDef(graph, {entry.outputs}, stage, {}, statistics).status());
+      OptimizeGraphDef(graph, {entry.outputs}, stage, MergesOnly({}), statistics).status());
   std::map<std::string_view, std::vector<const Remark*>> by_function;
   for (const auto* list : {&statistics.merges, &statistics.refusals}) {
     for (const Remark& remark : *list) {

@@ -65,18 +65,22 @@ void AddToReport(Remarks& remarks, absl::Span<const Pass> passes,
     std::move(list->begin(), list->end(), std::back_inserter(report.remarks));
 }
 
+std::set<std::string> OpsOf(const GraphDef& graph) {
+  std::set<std::string> ops;
+  ForEachNode(graph, [&](const NodeDef& node) { ops.insert(node.op()); });
+  return ops;
+}
+
 // A loader fills in default attrs from this list.
-void ListNewOps(MetaGraphDef& model) {
+void ListNewOps(const std::set<std::string>& old_ops, MetaGraphDef& model) {
   if (model.meta_info_def().stripped_op_list().op_size() == 0) return;
   auto& listed =
       *model.mutable_meta_info_def()->mutable_stripped_op_list()->mutable_op();
   std::set<std::string> missing;
-  ForEachNode(std::as_const(model).graph_def(), [&](const NodeDef& node) {
-    for (const char* op : {"PartitionedCall", "StatefulPartitionedCall",
-                           "Identity", "IdentityN", "NoOp"}) {
-      if (node.op() == op) missing.insert(op);
-    }
-  });
+  for (const std::string& op : OpsOf(model.graph_def())) {
+    if (old_ops.count(op) == 0 && TraitsOfOp(op).def != nullptr)
+      missing.insert(op);
+  }
   for (const OpDef& op : listed) missing.erase(op.name());
   if (missing.empty()) return;
   for (const std::string& op : missing) *listed.Add() = *TraitsOfOp(op).def;
@@ -112,8 +116,8 @@ int64_t BytesOf(const ModelParts& file) {
          file.constants.BytesOf(file.model.graph_def());
 }
 
-// Inlining makes a model quicker, but can make it larger. Then the passes start
-// again without it.
+// Inlining to merge makes a model quicker, but can make it larger. Then the
+// passes start again without it.
 absl::Status RewriteWithinSize(const ModelParts& file,
                                const RewriteRequest& request,
                                absl::Span<const Pass> passes,
@@ -123,12 +127,13 @@ absl::Status RewriteWithinSize(const ModelParts& file,
     TFP_RETURN_IF_ERROR(KeepOnlyWhatServes(file.model, request.interface));
   TFP_RETURN_IF_ERROR(NoteLimitingOps(file.model.graph_def(), report));
   const std::string original = Serialized(file.model);
+  const std::set<std::string> old_ops = OpsOf(file.model.graph_def());
   for (bool may_grow = true;; may_grow = false) {
     Remarks remarks(/*detailed=*/true);
     const absl::Status status =
         RunOnFile(file, request, may_grow, passes, remarks);
-    if (status.ok() && !remarks.done.empty()) ListNewOps(file.model);
-    if (status.ok() && BytesOf(file) <= most_bytes) {
+    if (status.ok() && !remarks.done.empty()) ListNewOps(old_ops, file.model);
+    if (status.ok() && BytesOf(file) <= most_bytes + remarks.bytes_for_time) {
       AddToReport(remarks, passes, report);
       return absl::OkStatus();
     }

@@ -3,7 +3,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "cc/graph/function_source.h"
-#include "cc/passes/inlining.h"
+#include "cc/graph/inlining.h"
 #include "tests/cc/rewritten.h"
 
 namespace tf_plugin::testing {

@@ -20,19 +20,20 @@ def enable(
     skip: Names = None,
     exclude: Names = None,
     log: bool | None = None,
+    cache_mb: int | None = None,
     **unknown: NoReturn,
 ) -> None:
     """Optimizes every tf.function, Session and tf.data function from now on.
 
+    With `cache_mb`, work on weights alone is kept between calls, in that many megabytes.
     Calling it again replaces the options. A bad option is a ValueError that lists
     the valid ones, and changes nothing.
     """
     native()  # Says what to install, if anything is missing.
     import tensorflow as tf
 
-    native().enable(
-        resolve(to_proto(passes=passes, skip=skip, exclude=exclude, log=log, **unknown))
-    )
+    options = to_proto(passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown)
+    native().enable(resolve(options))
     _follow_tensorflows_switch()
     tf.config.optimizer.set_experimental_options({"use_plugin_optimizers": True})
 
@@ -49,6 +50,7 @@ def session_config(
     skip: Names = None,
     exclude: Names = None,
     log: bool | None = None,
+    cache_mb: int | None = None,
     **unknown: NoReturn,
 ) -> ConfigProto:
     """A copy of `config` with which one tf.compat.v1.Session runs the optimizer.
@@ -61,7 +63,7 @@ def session_config(
 
     if config is not None and not isinstance(config, ConfigProto):
         raise TypeError(f"config must be a ConfigProto, not {type(config).__name__}")
-    parameters = to_proto(passes=passes, skip=skip, exclude=exclude, log=log, **unknown)
+    parameters = to_proto(passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown)
     resolve(parameters)  # A bad option is an error here, not a warning in the Session.
     native().register_custom_optimizer()
     _follow_tensorflows_switch()

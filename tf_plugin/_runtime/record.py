@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 from tf_plugin._loader import native
@@ -46,16 +47,34 @@ def _parse(serialized: bytes) -> GraphDef:
     return GraphDef.FromString(serialized)
 
 
-class _Recording(Sequence[Run]):
-    """Fetches runs when it is read, so that TensorFlow's threads never need the GIL."""
+@dataclass(frozen=True)
+class CacheStats:
+    """How the work that `enable(cache_mb=...)` keeps has fared, over all functions."""
+
+    hits: int  # since the recording began
+    misses: int
+    bytes: int  # held now, or when the recording ended: values, and the weights behind them
+
+
+class Recording(Sequence[Run]):
+    """What `record()` gives: the runs so far, and the cache's figures."""
 
     def __init__(self) -> None:
         self._recorder = native().Recorder()
         self._runs: list[Run] = []
+        self._first_counts = self._last_counts = native().counts_of_cache()
+
+    @property
+    def cache(self) -> CacheStats:
+        self._current()
+        hits, misses, held = self._last_counts
+        return CacheStats(hits - self._first_counts[0], misses - self._first_counts[1], held)
 
     def _current(self) -> list[Run]:
+        """Fetches when it is read, so that TensorFlow's threads never need the GIL."""
         if self._recorder is not None:
             self._runs += map(Run, self._recorder.take())
+            self._last_counts = native().counts_of_cache()
         return self._runs
 
     def _stop(self) -> None:
@@ -80,12 +99,12 @@ class _Recording(Sequence[Run]):
 
 
 @contextlib.contextmanager
-def record() -> Iterator[Sequence[Run]]:
+def record() -> Iterator[Recording]:
     """Collects the optimizer's runs in all threads, until the block ends.
 
     It does not enable the plugin. It copies every graph, so leave it out of timings.
     """
-    runs = _Recording()
+    runs = Recording()
     try:
         yield runs
     finally:

@@ -1,4 +1,4 @@
-#include "cc/passes/inlining.h"
+#include "cc/graph/inlining.h"
 
 #include <algorithm>
 #include <numeric>
@@ -167,10 +167,7 @@ class Inliner {
       });
     }
     done.insert(done.end(), controls.begin(), controls.end());
-    NodeDef no_op;
-    no_op.set_name(def.name());
-    no_op.set_op("NoOp");
-    edits_.Redefine(call, std::move(no_op));
+    edits_.Redefine(call, NoOp(def.name()));
     edits_.SetInputs(call, done);
     return absl::OkStatus();
   }

@@ -1,0 +1,157 @@
+"""Times tied tables, hoisting and the cache, beside stock Grappler, by hand and XLA.
+
+python -m benchmarks.reuse [--batch N] [--threads N] [--table NAME] [PROGRAM ...]
+"""
+
+import argparse
+import contextlib
+import io
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.memory import in_fresh_process, peak_megabytes
+
+CACHE_MB = 128
+
+
+def _build(name: str, arguments: argparse.Namespace) -> Any:
+    import tensorflow as tf
+
+    tf.config.threading.set_inter_op_parallelism_threads(arguments.threads)
+    tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
+    tf.get_logger().setLevel("ERROR")
+    from benchmarks.reuse_programs import PROGRAMS
+
+    with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each quantization.
+        return PROGRAMS[name](arguments.batch)
+
+
+def _first_call(body: Any, args: Any, plugin: bool = False, xla: bool = False) -> Any:
+    """A function of no arguments, whose graph TensorFlow has built."""
+    import tensorflow as tf
+
+    import tf_plugin
+
+    tf_plugin.enable(cache_mb=CACHE_MB) if plugin else tf_plugin.disable()
+    traced = tf.function(lambda *xs: body(*xs), jit_compile=xla).get_concrete_function(*args)
+    traced(*args)
+    return lambda: traced(*args)
+
+
+def _speedups(calls: dict[str, Callable[[], Any]], seconds: float) -> dict[str, float]:
+    """Over the first of `calls`, which must all agree with it."""
+    from benchmarks.run_time import speedup
+    from tf_plugin.testing import assert_results_equal
+
+    names = list(calls)
+    times: dict[str, list[float]] = {name: [] for name in names}
+    for name in names:
+        assert_results_equal(calls[names[0]](), calls[name](), rtol=1e-3, atol=1e-4)
+    stock, deadline = names[0], time.monotonic() + seconds
+    while time.monotonic() < deadline or len(times[stock]) < 5:
+        names.append(names.pop(0))
+        for name in names:
+            calls[name]()  # Brings its data back into the processor's caches.
+            start = time.process_time() if _one_thread() else time.perf_counter()
+            calls[name]()
+            end = time.process_time() if _one_thread() else time.perf_counter()
+            times[name].append(end - start)
+    return {name: speedup(times[stock], times[name]) for name in names}
+
+
+def _one_thread() -> bool:
+    import tensorflow as tf
+
+    return bool(tf.config.threading.get_intra_op_parallelism_threads() == 1)
+
+
+def live(name: str, arguments: argparse.Namespace) -> list[float | None]:
+    import tensorflow as tf
+
+    # Each form gets variables of its own, since a gather changes how they are read.
+    def form(field: str, **how: bool) -> Any:
+        import keras
+
+        keras.utils.set_random_seed(0)
+        program = _build(name, arguments)
+        body = getattr(program, field)
+        return body and _first_call(body, program.args, **how)
+
+    calls = {"stock": form("as_written"), "plugin": form("as_written", plugin=True)}
+    calls["hand"] = form("by_hand")
+    with contextlib.suppress(tf.errors.InvalidArgumentError):
+        calls["xla"] = form("as_written", xla=True)
+    gains = _speedups({key: call for key, call in calls.items() if call}, arguments.seconds)
+    hand = gains.get("hand")
+    return [gains["plugin"], hand, hand and gains["plugin"] / hand, gains.get("xla")]
+
+
+def _peak(name: str, arguments: argparse.Namespace, plugin: bool) -> float:
+    program = _build(name, arguments)
+    return peak_megabytes(lambda: _first_call(program.as_written, program.args, plugin)())
+
+
+def exported(name: str, arguments: argparse.Namespace) -> list[float | None]:
+    import tensorflow as tf
+
+    import tf_plugin
+
+    program = _build(name, arguments)
+    module = tf.Module()
+    module.serve = tf.function(lambda *xs: program.as_written(*xs))
+    module.held = list(module.serve.get_concrete_function(*program.args).variables)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [os.path.join(folder, each) for each in ("saved", "rewritten")]
+        tf.saved_model.save(module, paths[0])
+        tf_plugin.optimize_saved_model(*paths)
+        before, after = (tf.saved_model.load(path) for path in paths)
+    calls = {
+        "saved": lambda: before.serve(*program.args),
+        "rewritten": lambda: after.serve(*program.args),
+    }
+    return [_speedups(calls, arguments.seconds)["rewritten"]]
+
+
+def memory(name: str, arguments: argparse.Namespace) -> list[float | None]:
+    # Freed tensors then leave the process at once, instead of by chance.
+    os.environ["MALLOC_MMAP_THRESHOLD_"] = "65536"
+    return [in_fresh_process(_peak, name, arguments, plugin) for plugin in (False, True)]
+
+
+HEADINGS = {
+    "live": ["Speed-up: plugin", "By hand", "Plugin over by hand", "XLA"],
+    "exported": ["Speed-up of the rewritten export"],
+    "memory": ["Peak MB: stock", "Plugin"],
+}
+
+
+def main() -> None:
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    from benchmarks.reuse_programs import GAIN_IN_FILES, PROGRAMS
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="PROGRAM")
+    parser.add_argument("--table", choices=list(HEADINGS), default="live")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--threads", type=int, default=1, help="0 for TensorFlow's default")
+    parser.add_argument("--seconds", type=float, default=10, help="of timing, for each program")
+    arguments = parser.parse_args()
+    if not set(arguments.names) <= set(PROGRAMS):
+        parser.error(f"the programs are {', '.join(PROGRAMS)}")
+    headings = ["Program", *HEADINGS[arguments.table]]
+    print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
+    for name in arguments.names or (GAIN_IN_FILES if arguments.table == "exported" else PROGRAMS):
+        if arguments.table == "memory":
+            cells = [f"{each:.0f}" for each in memory(name, arguments)]
+        else:
+            measure = live if arguments.table == "live" else exported
+            row = in_fresh_process(measure, name, arguments)
+            cells = ["-" if each is None else f"{each:.2f}" for each in row]
+        print("|", " | ".join([f"`{name}`", *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

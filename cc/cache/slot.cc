@@ -1,0 +1,211 @@
+#include "cc/cache/slot.h"
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "cc/cache/budget.h"
+#include "tensorflow/core/common_runtime/dma_helper.h"
+#include "tensorflow/core/framework/tensor_util.h"
+
+namespace tf_plugin {
+namespace {
+
+using tensorflow::Tensor;
+using tensorflow::TensorBuffer;
+
+// Holding a weight costs its next write a copy. An entry that goes stale with
+// no hit has not paid for that, so the slot pauses, for twice as long each
+// time.
+constexpr int kLongestPause = 64;
+// So that noise in the timings does not make entries take turns.
+constexpr double kMarginToEvict = 1.5;
+
+// A slice keeps all of its buffer alive. Null for an empty tensor.
+const TensorBuffer* BufferOf(const Tensor& tensor) {
+  const TensorBuffer* buffer = tensorflow::DMAHelper::buffer(&tensor);
+  return buffer == nullptr ? nullptr
+                           : const_cast<TensorBuffer*>(buffer)->root_buffer();
+}
+
+// Another library can write into its own memory at any time.
+bool IsForeign(const Tensor& tensor) {
+  const TensorBuffer* buffer = BufferOf(tensor);
+  return buffer != nullptr && !buffer->OwnsMemory();
+}
+
+absl::flat_hash_set<const TensorBuffer*> BuffersOf(const CacheEntry& entry) {
+  absl::flat_hash_set<const TensorBuffer*> buffers;
+  for (const Tensors* tensors : {&entry.inputs, &entry.outputs}) {
+    for (const Tensor& tensor : *tensors) buffers.insert(BufferOf(tensor));
+  }
+  buffers.erase(nullptr);
+  return buffers;
+}
+
+bool AreSame(const Tensor& held, const Tensor& given, bool on_host) {
+  if (held.dtype() != given.dtype() || held.shape() != given.shape())
+    return false;
+  const std::string_view a = held.tensor_data();
+  const std::string_view b = given.tensor_data();
+  return a.data() == b.data() || (on_host && a == b);
+}
+
+}  // namespace
+
+// Shares the budget among all slots. A buffer that several hold counts once.
+class CacheStore {
+ public:
+  // Never destroyed: TensorFlow's threads can outlive static destructors.
+  static CacheStore& Get() {
+    static auto* const store = new CacheStore;
+    return *store;
+  }
+
+  void Release(CacheSlot& slot) {
+    if (slot.entry_ == nullptr) return;
+    for (const TensorBuffer* buffer : BuffersOf(*slot.entry_)) {
+      if (--holders_[buffer] > 0) continue;
+      holders_.erase(buffer);
+      counts.bytes -= static_cast<int64_t>(buffer->size());
+    }
+    slot.entry_.reset();
+    filled_.erase(&slot);
+  }
+
+  void Admit(CacheSlot& slot, CacheEntry entry) {
+    const auto buffers = BuffersOf(entry);
+    slot.bytes_ = 0;
+    for (const TensorBuffer* buffer : buffers)
+      slot.bytes_ += static_cast<int64_t>(buffer->size());
+    if (slot.bytes_ > budget) return;
+    for (const TensorBuffer* buffer : buffers) {
+      if (holders_[buffer]++ == 0)
+        counts.bytes += static_cast<int64_t>(buffer->size());
+    }
+    slot.entry_ = std::make_shared<const CacheEntry>(std::move(entry));
+    slot.has_hit_ = false;
+    if (!MakeRoom(WorthOf(slot) / kMarginToEvict)) return Release(slot);
+    filled_.insert(&slot);
+  }
+
+  // Lets go of entries worth less than `limit`, the least first, if that brings
+  // the rest within the budget.
+  bool MakeRoom(double limit) {
+    if (counts.bytes <= budget) return true;
+    std::vector<std::pair<double, CacheSlot*>> cheaper;
+    for (CacheSlot* slot : filled_) {
+      const double worth = WorthOf(*slot);
+      if (worth < limit) cheaper.emplace_back(worth, slot);
+    }
+    std::sort(cheaper.begin(), cheaper.end());
+    absl::flat_hash_map<const TensorBuffer*, int> released;
+    int64_t bytes = counts.bytes;
+    size_t count = 0;
+    for (; bytes > budget && count < cheaper.size(); ++count) {
+      for (const auto* buffer : BuffersOf(*cheaper[count].second->entry_)) {
+        if (++released[buffer] == holders_.at(buffer))
+          bytes -= static_cast<int64_t>(buffer->size());
+      }
+    }
+    if (bytes > budget) return false;
+    for (size_t i = 0; i < count; ++i) Release(*cheaper[i].second);
+    return true;
+  }
+
+  std::mutex mutex;
+  int64_t budget = 0;
+  CacheCounts counts;
+
+ private:
+  // The share of time that it saves, for each byte. A first run is slow for
+  // other reasons, so it earns nothing.
+  static double WorthOf(const CacheSlot& slot) {
+    if (slot.timings_ < 2) return 0;
+    const std::chrono::duration<double> idle =
+        CacheSlot::Clock::now() - slot.last_use_;
+    return slot.seconds_ / std::max(slot.seconds_between_uses_, idle.count()) /
+           static_cast<double>(slot.bytes_ + 1);
+  }
+
+  absl::flat_hash_set<CacheSlot*> filled_;
+  absl::flat_hash_map<const TensorBuffer*, int> holders_;
+};
+
+CacheSlot::~CacheSlot() {
+  CacheStore& store = CacheStore::Get();
+  const std::scoped_lock lock(store.mutex);
+  store.Release(*this);
+}
+
+std::shared_ptr<const CacheEntry> CacheSlot::Find(const Tensors& inputs) {
+  CacheStore& store = CacheStore::Get();
+  std::unique_lock lock(store.mutex);
+  const Clock::time_point before = std::exchange(last_use_, Clock::now());
+  if (before != Clock::time_point()) {
+    const double gap = std::chrono::duration<double>(last_use_ - before).count();
+    seconds_between_uses_ =
+        seconds_between_uses_ == 0 ? gap : (seconds_between_uses_ + gap) / 2;
+  }
+  std::shared_ptr<const CacheEntry> entry = entry_;
+  lock.unlock();
+  bool is_hit = entry != nullptr;
+  for (size_t i = 0; is_hit && i < inputs.size(); ++i)
+    is_hit = AreSame(entry->inputs[i], inputs[i], on_host_);
+  lock.lock();
+  if (is_hit) {
+    ++store.counts.hits;
+    has_hit_ = true;
+    return entry;
+  }
+  ++store.counts.misses;
+  if (entry != nullptr && entry == entry_) {
+    calls_to_skip_ = has_hit_ ? 0 : pause_;
+    pause_ = has_hit_ ? 0 : std::min(kLongestPause, 2 * pause_ + 1);
+    store.Release(*this);
+  }
+  return nullptr;
+}
+
+bool CacheSlot::Prepare(Tensors& inputs) {
+  {
+    CacheStore& store = CacheStore::Get();
+    const std::scoped_lock lock(store.mutex);
+    if (calls_to_skip_ > 0) {
+      --calls_to_skip_;
+      return false;
+    }
+  }
+  for (Tensor& input : inputs) {
+    if (!IsForeign(input)) continue;
+    if (!on_host_) return false;
+    input = tensorflow::tensor::DeepCopy(input);
+  }
+  return true;
+}
+
+void CacheSlot::Offer(CacheEntry entry, double seconds) {
+  CacheStore& store = CacheStore::Get();
+  const std::scoped_lock lock(store.mutex);
+  seconds_ = timings_ == 0 ? seconds : std::min(seconds_, seconds);
+  timings_ = std::min(timings_ + 1, 2);
+  store.Release(*this);
+  store.Admit(*this, std::move(entry));
+}
+
+CacheCounts CountsOfCache() {
+  CacheStore& store = CacheStore::Get();
+  const std::scoped_lock lock(store.mutex);
+  return store.counts;
+}
+
+void SetCacheBudget(int megabytes) {
+  CacheStore& store = CacheStore::Get();
+  const std::scoped_lock lock(store.mutex);
+  store.budget = int64_t{megabytes} * 1000 * 1000;
+  store.MakeRoom(std::numeric_limits<double>::infinity());
+}
+
+}  // namespace tf_plugin
