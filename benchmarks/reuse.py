@@ -36,7 +36,7 @@ def _first_call(body: Any, args: Any, plugin: bool = False, xla: bool = False) -
     import tf_plugin
 
     tf_plugin.enable(cache_mb=CACHE_MB) if plugin else tf_plugin.disable()
-    traced = tf.function(lambda *xs: body(*xs), jit_compile=xla).get_concrete_function(*args)
+    traced = tf.function(lambda *xs: body(*xs), autograph=False, jit_compile=xla).get_concrete_function(*args)
     traced(*args)
     return lambda: traced(*args)
 
@@ -101,7 +101,7 @@ def exported(name: str, arguments: argparse.Namespace) -> list[float | None]:
 
     program = _build(name, arguments)
     module = tf.Module()
-    module.serve = tf.function(lambda *xs: program.as_written(*xs))
+    module.serve = tf.function(lambda *xs: program.as_written(*xs), autograph=False)
     module.held = list(module.serve.get_concrete_function(*program.args).variables)
     with tempfile.TemporaryDirectory() as folder:
         paths = [os.path.join(folder, each) for each in ("saved", "rewritten")]

@@ -12,7 +12,6 @@ from unittest import mock
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
 from benchmarks import models
@@ -111,7 +110,7 @@ def attention_decoder(batch: int, width: int = 256, words: int = 5000) -> Progra
 
 
 def kalman_filter(batch: int, steps: int = 100) -> Program:
-    """The likelihood of a trend plus a season. By hand it is a TF1 loop, whose captures are free."""
+    """The likelihood of a trend plus a season. The library has no form of it by hand."""
     import tensorflow_probability as tfp
 
     series = normal(steps)
@@ -124,11 +123,8 @@ def kalman_filter(batch: int, steps: int = 100) -> Program:
     def likelihood(*parameters: Any) -> Any:
         return model.make_state_space_model(steps, list(parameters)).log_prob(series[:, None])
 
-    def old_loops() -> Any:
-        return mock.patch.object(control_flow_util, "EnableControlFlowV2", lambda _: False)
-
     parameters = [tf.fill([batch], 0.5 + i / 10) for i in range(len(model.parameters))]
-    return Program(likelihood, _traced_under(old_loops, likelihood), parameters)
+    return Program(likelihood, None, parameters)
 
 
 def _encoder(width: int) -> Any:

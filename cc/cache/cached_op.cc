@@ -57,8 +57,11 @@ class CachedKernel : public tensorflow::OpKernel {
     options.runner = &at_once;
     options.run_all_kernels_inline = true;
     const auto start = std::chrono::steady_clock::now();
-    OP_REQUIRES_OK(context, context->function_library()->RunSync(
-                                options, *handle, fresh.inputs, &fresh.outputs));
+    // The overload with no frame crashes on a function of several devices.
+    tensorflow::FunctionCallFrame frame(input_types(), output_types());
+    OP_REQUIRES_OK(context, frame.SetArgs(fresh.inputs));
+    OP_REQUIRES_OK(context, context->function_library()->RunSync(options, *handle, &frame));
+    OP_REQUIRES_OK(context, frame.ConsumeRetvals(&fresh.outputs, /*allow_dead_tensors=*/false));
     const std::chrono::duration<double> taken =
         std::chrono::steady_clock::now() - start;
     SetOutputs(fresh.outputs, *context);

@@ -229,7 +229,7 @@ OpTraits TraitsOfOp(std::string_view name_view) {
     op.has_ref_output = HasRef(op.def->output_arg());
     op.flow = FlowOf(name);
     op.access = AccessOf(name);
-    op.writes_nothing = IsCheck(name) || MatchesAny(kWritesNothing, name);
+    op.writes_nothing = op.role == Role::kResult || IsCheck(name) || MatchesAny(kWritesNothing, name);
     op.is_partitioned_call =
         op.role == Role::kCall && absl::EndsWith(name, "PartitionedCall");
     op.has_branches = op.role == Role::kCall && !op.is_partitioned_call;

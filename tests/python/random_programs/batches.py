@@ -33,7 +33,7 @@ def checker(kind):
         tf.config.threading.set_inter_op_parallelism_threads(1)
         gc.freeze()  # Or each collection walks all of TensorFlow's modules.
         return check_floats
-    return lambda seed: {"merges": (check_rewritten if kind == "rewritten" else check)(seed)}
+    return check_rewritten if kind == "rewritten" else check
 
 
 def check_batch(seeds, kind, pipe):

@@ -10,6 +10,11 @@ raw = tf.raw_ops
 KEYS = [0, 1, 2, 3]
 
 
+def product(a, b, transposed):
+    a, b = (tf.reshape(each, [2, 2]) for each in (a, b))
+    return tf.reshape(raw.MatMul(a=a, b=b, transpose_b=bool(transposed)), [4])
+
+
 class State:
     """Two variables and a table."""
 
@@ -22,6 +27,10 @@ class State:
         fill = raw.LookupTableImportV2(table_handle=self.table, keys=[0, 1], values=[7, 9])
         ops = [v.assign([i + 1, 5, 2, i], read_value=False) for i, v in enumerate(self.variables)]
         return [fill, *ops]
+
+    def disturb(self):
+        """Writes into each variable's buffer, if nothing else holds it."""
+        return [v.assign_add([1, 0, 3, 1], read_value=False) for v in self.variables]
 
     def find(self, keys):
         return raw.LookupTableFindV2(table_handle=self.table, keys=keys, default_value=-1)
@@ -89,6 +98,11 @@ class Builder:
                 return raw.RandomUniformInt(shape=[4], minval=0, maxval=99, seed=1, seed2=low)
             case "read":
                 return raw.ReadVariableOp(resource=variable.handle, dtype=tf.int32)
+            case "weights":  # Costly work on a variable alone, to hoist or to cache.
+                read = raw.ReadVariableOp(resource=variable.handle, dtype=tf.int32)
+                return product(read, tf.constant([2, 7, 1, variant]), transposed=0)
+            case "product":
+                return product(a, b, transposed=low)
             case "gather":
                 return raw.ResourceGather(resource=variable.handle, indices=a % 4, dtype=tf.int32)
             case "lookup":
@@ -169,19 +183,21 @@ class Builder:
             predicate = tf.reduce_sum(x + values[0]) % 4 > expr.variant % 3
             result = tf.cond(predicate, lambda: body(1, x), lambda: body(2, x))
         else:
-            result = self.loop(expr, x, lambda x: body(1, x), 1 if writes else 10)
+            # Only a run shows that the first two make no trip, and one.
+            trips = expr.variant + (values[0][0] - 1 if expr.variant < 2 else 0)
+            result = self.loop(expr, trips, x, lambda x: body(1, x), 1 if writes else 10)
         if self.ordered:  # An edge from a call itself waits for its effects, not its inputs.
             result = tf.identity(result)
         self.note(result, writes, reads)
         return result
 
-    def loop(self, expr, x, body, parallel_iterations):
+    def loop(self, expr, trips, x, body, parallel_iterations):
         def step(i, h, *tape):
             return i + 1, body(h), *(total + h for total in tape)
 
         start = [0, x] + [x] * (expr.kind == "taped_loop")
         _, result, *tape = tf.while_loop(
-            lambda i, *_: i < expr.variant + 1, step, start, parallel_iterations=parallel_iterations
+            lambda i, *_: i < trips, step, start, parallel_iterations=parallel_iterations
         )
         if self.depth == 0:
             self.fetches += tape

@@ -1,8 +1,10 @@
 """Runs one random program with the plugin off and on. Even seeds are tf.functions."""
 
+import collections
 import contextlib
 import functools
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +20,7 @@ INPUTS = [[1, 2, 3, 5], [-7, 0, 4, 2]]
 
 
 def check(seed):
-    """Returns how many nodes merged."""
+    """Counts what each pass did."""
     statements = Generator(seed).program()
     if seed % 2 == 0:
         run, graph, outputs, feeds = as_function(statements)
@@ -30,8 +32,8 @@ def check(seed):
         want = run()
         if any(len(vector) != len(INPUTS[0]) for vector in want):
             print(f"seed {seed}: skipped, since stock TensorFlow gives a result of the wrong shape")
-            return 0
-        tf_plugin.enable()
+            return collections.Counter()
+        tf_plugin.enable(cache_mb=1)
         with tf_plugin.record() as runs:
             got = run()
     finally:
@@ -51,7 +53,10 @@ def check(seed):
         lowered = runs[0].before
         assert structure.lost_order(lowered, runs[0].after, runs[0].stats.merges) == []
         check_offline(lowered, [n.name for n in lowered.node if n.op == "_Retval"], [], seed)
-    return sum(len(each.stats.merges) for each in runs)
+    done = (remark for each in runs for remark in each.stats.remarks if not remark.reason)
+    return collections.Counter(remark.pass_name for remark in done) + collections.Counter(
+        cache_hits=runs.cache.hits
+    )
 
 
 def check_offline(graph, outputs, feeds, seed):
@@ -70,6 +75,19 @@ def as_lists(tensors):
     return [np.ravel(tensor).tolist() for tensor in tensors]
 
 
+def calls_among_writes(call, reset, disturb):
+    """The results of calls with no write between them, with one, and after a race with some."""
+    reset()
+    results = call() + call()
+    disturb()
+    results += call()
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(lambda: [disturb() for _ in range(3)])
+        call(), call(), writer.result()
+    reset()
+    return results + call()
+
+
 @functools.cache
 def eager_state():
     return State()
@@ -83,8 +101,8 @@ def as_function(statements):
     ).get_concrete_function(*inputs)
 
     def run():
-        state.reset()
-        return as_lists([*function(*inputs), *function(*inputs), *state.read()])
+        results = calls_among_writes(lambda: function(*inputs), state.reset, state.disturb)
+        return as_lists(results + state.read())
 
     return run, function.graph.as_graph_def(), [t.name for t in function.outputs], []
 
@@ -105,7 +123,8 @@ def as_session(statements, lowered):
         inputs = [v1.placeholder(tf.int32, [4]) for _ in INPUTS]
         builder = Builder(state, ordered=True)
         fetches = [t.name for t in builder.program(statements, inputs)]
-        reset, final = tf.group(state.reset()).name, [t.name for t in state.read()]
+        reset, disturb = (tf.group(ops).name for ops in (state.reset(), state.disturb()))
+        final = [t.name for t in state.read()]
     feeds = {t.name: v for t, v in [*zip(inputs, INPUTS, strict=True), *builder.feeds.items()]}
 
     def run(graph_def=None):
@@ -116,8 +135,8 @@ def as_session(statements, lowered):
             with tf.Graph().as_default() as target:
                 tf.import_graph_def(graph_def, name="")
         with v1.Session(graph=target, config=config) as session:
-            session.run(reset)
-            results = session.run(fetches, feeds) + session.run(fetches, feeds)
+            steps = (fetches, feeds), [reset], [disturb]
+            results = calls_among_writes(*(functools.partial(session.run, *s) for s in steps))
             return as_lists(results + session.run(final))
 
-    return run, graph.as_graph_def(), [*fetches, reset, *final], list(feeds)
+    return run, graph.as_graph_def(), [*fetches, reset, disturb, *final], list(feeds)

@@ -19,15 +19,15 @@ class Expr(NamedTuple):
         return [self.kind] + [kind for child in self.children for kind in child.kinds()]
 
 
-ARITY = {"value": 0, "const": 0, "read": 0, "random": 0}
+ARITY = {"value": 0, "const": 0, "read": 0, "weights": 0, "random": 0}
 ARITY |= dict.fromkeys(
     ["attr", "dtype", "port", "device", "gather", "lookup", "write", "insert"], 1
 )
-ARITY |= dict.fromkeys(["commutative", "subtract", "list", "after", "call", "loop"], 2)
+ARITY |= dict.fromkeys(["commutative", "subtract", "product", "list", "after", "call", "loop"], 2)
 ARITY |= {"branch": 3}
 
 EFFECTS = {"random", "write", "insert"}
-READS = {"read", "gather", "lookup"}
+READS = {"read", "weights", "gather", "lookup"}
 # The first child of each is its input, and the others are its bodies.
 NESTED = {"call", "loop", "branch"}
 

@@ -1,5 +1,6 @@
 """Runs one random program through the offline rewriter. Even seeds are TF2 exports."""
 
+import collections
 import filecmp
 import tempfile
 from pathlib import Path
@@ -25,17 +26,18 @@ def check_rewritten(seed):
         # Without Grappler, which now and then gets the original wrong.
         want, got = (serve(str(path)) for path in (saved, result.destination))
     assert got == want, f"the rewritten model gives {got} for {want}"
-    return result.merged_values
+    return collections.Counter(result.counts)
 
 
 def rewrite_twice(saved):
-    """The first rewrite, which must be no larger, and which the second must not change."""
+    """The first rewrite, which only grows to save time, and which the second must not change."""
     once, twice = saved.with_name("once"), saved.with_name("twice")
     result = tf_plugin.optimize_saved_model(saved, once)
     tf_plugin.optimize_saved_model(once, twice)
     files = [path / "saved_model.pb" for path in (once, twice)]
     assert filecmp.cmp(*files, shallow=False), "a second rewrite changed the model"
-    assert result.after.bytes <= result.before.bytes, "the rewrite is larger"
+    buys_time = result.counts["hoisted_nodes"] or result.counts["tied_gathers"]
+    assert buys_time or result.after.bytes <= result.before.bytes, "the rewrite is larger"
     return result
 
 

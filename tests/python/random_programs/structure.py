@@ -80,3 +80,13 @@ def unmerged_twins(graph):
         re.search(r"twin\d+of2", node.name).group() for node in graph.node if node.op == "Roll"
     )
     return [mark for mark, count in marks.items() if count > 1]
+
+
+def ops_in_loops(graph, least_depth=1):
+    """Counts the ops of a lowered graph that lie in so many loops, or more."""
+    depths, counts = {}, collections.Counter()
+    for node, inputs in in_order(graph):
+        depth = max((depths[producer(ref)] for ref in inputs), default=0)
+        depths[node.name] = depth + (node.op == "Enter") - (node.op == "Exit")
+        counts[node.op] += depth >= least_depth
+    return +counts

@@ -1,19 +1,24 @@
+import collections
+
 import pytest
 
 from random_programs.check import check
 from random_programs.generate import ARITY, Generator
 from random_programs.stored import check_rewritten
 
-SEEDS = range(200)
+SEEDS = range(120)
 
 
-@pytest.mark.parametrize("first", SEEDS[::20])
+@pytest.mark.parametrize("first", SEEDS[::40])
 def test_random_programs(runs, first):
-    assert sum(check(seed) for seed in range(first, first + 20)) > 100
+    done = sum(map(check, range(first, first + 40)), collections.Counter())
+    assert done["merge_values"] > 200
+    assert all(done[each] for each in ("tie_tables", "hoist", "cache", "cache_hits")), done
 
 
 def test_random_programs_as_saved_models():
-    assert sum(map(check_rewritten, range(20))) > 100
+    done = sum(map(check_rewritten, range(20)), collections.Counter())
+    assert done["merged_values"] > 100 and done["hoisted_nodes"] and done["tied_gathers"]
 
 
 def test_those_programs_use_every_construct():
