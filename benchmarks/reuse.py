@@ -9,6 +9,7 @@ import io
 import os
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -23,8 +24,12 @@ def _build(name: str, arguments: argparse.Namespace) -> Any:
     tf.config.threading.set_inter_op_parallelism_threads(arguments.threads)
     tf.config.threading.set_intra_op_parallelism_threads(arguments.threads)
     tf.get_logger().setLevel("ERROR")
+    import keras
+
     from benchmarks.reuse_programs import PROGRAMS
 
+    keras.utils.set_random_seed(0)
+    warnings.filterwarnings("ignore", ".*model.quantize")
     with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each quantization.
         return PROGRAMS[name](arguments.batch)
 
@@ -36,7 +41,7 @@ def _first_call(body: Any, args: Any, plugin: bool = False, xla: bool = False) -
     import tf_plugin
 
     tf_plugin.enable(cache_mb=CACHE_MB) if plugin else tf_plugin.disable()
-    traced = tf.function(lambda *xs: body(*xs), autograph=False, jit_compile=xla).get_concrete_function(*args)
+    traced = tf.function(lambda *xs: body(*xs), jit_compile=xla).get_concrete_function(*args)
     traced(*args)
     return lambda: traced(*args)
 
@@ -71,12 +76,15 @@ def _one_thread() -> bool:
 def live(name: str, arguments: argparse.Namespace) -> list[float | None]:
     import tensorflow as tf
 
-    # Each form gets variables of its own, since a gather changes how they are read.
-    def form(field: str, **how: bool) -> Any:
-        import keras
+    import tf_plugin
 
-        keras.utils.set_random_seed(0)
-        program = _build(name, arguments)
+    # Each form gets variables of its own, since a gather changes how they are read. Seeding, and
+    # the first enable(), make TensorFlow build its graphs again, so both come first.
+    programs = [_build(name, arguments) for _ in range(4)]
+    tf_plugin.enable()
+
+    def form(field: str, **how: bool) -> Any:
+        program = programs.pop()
         body = getattr(program, field)
         return body and _first_call(body, program.args, **how)
 
@@ -101,7 +109,7 @@ def exported(name: str, arguments: argparse.Namespace) -> list[float | None]:
 
     program = _build(name, arguments)
     module = tf.Module()
-    module.serve = tf.function(lambda *xs: program.as_written(*xs), autograph=False)
+    module.serve = tf.function(lambda *xs: program.as_written(*xs))
     module.held = list(module.serve.get_concrete_function(*program.args).variables)
     with tempfile.TemporaryDirectory() as folder:
         paths = [os.path.join(folder, each) for each in ("saved", "rewritten")]

@@ -115,7 +115,7 @@ void RegisterCachedOp() {
     return tensorflow::OpDefBuilder(kCachedOp)
         .Input("inputs: Tin")
         .Output("outputs: Tout")
-        .Attr("Tin: list(type)")
+        .Attr("Tin: list(type) >= 0")
         .Attr("Tout: list(type)")
         .Attr("shapes: list(shape)")
         .Attr("block: string")

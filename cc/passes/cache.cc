@@ -26,13 +26,22 @@ constexpr int64_t kElementsWorthCaching = 32768;
 // A larger constant is an input of its blocks, and not copied into each.
 constexpr int64_t kMostCopiedElements = 1024;
 
-// tf.function names a tensor that it captures by a number, which no parameter
-// can have as its name.
+std::string LettersOf(std::string_view name) {
+  std::string letters;
+  std::copy_if(name.begin(), name.end(), std::back_inserter(letters),
+               absl::ascii_isalpha);
+  return absl::AsciiStrToLower(letters);
+}
+
+// tf.function names an argument after its parameter. A tensor that it captures
+// goes by a number, or by a name in the scope of the op that first used it.
 bool IsCapturedTensor(const Node& node) {
-  const AttrValue* name = FindAttr(node.def->attr(), "_user_specified_name");
-  return node.role() == Role::kArgument && IsShareable(TypeAttr(*node.def)) &&
-         name != nullptr && !name->s().empty() &&
-         std::all_of(name->s().begin(), name->s().end(), absl::ascii_isdigit);
+  const AttrValue* given = FindAttr(node.def->attr(), "_user_specified_name");
+  if (node.role() != Role::kArgument || !IsShareable(TypeAttr(*node.def)) ||
+      given == nullptr)
+    return false;
+  const std::string letters = LettersOf(given->s());
+  return letters.empty() || LettersOf(node.def->name()) != letters;
 }
 
 bool IsOnHost(const Node& node) {
@@ -172,7 +181,6 @@ class BlockCacher {
           std::all_of(uses.begin(), uses.end(), [&](Consumers::Use use) {
             return sink_of_[use.node] == sink;
           });
-      if (!joins && origins_[*id] == Origin::kConstants) continue;
       sink_of_[*id] = joins ? sink : *id;
       blocks_[sink_of_[*id]].push_back(*id);
     }

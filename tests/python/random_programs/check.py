@@ -51,7 +51,7 @@ def check(seed):
         assert got == want or got == run(graph), "outputs of optimize_graph differ"
     else:  # The graph as it is once inlined and lowered.
         lowered = runs[0].before
-        assert structure.lost_order(lowered, runs[0].after, runs[0].stats.merges) == []
+        assert structure.lost_order(lowered, runs[0].after, runs[0].stats) == []
         check_offline(lowered, [n.name for n in lowered.node if n.op == "_Retval"], [], seed)
     done = (remark for each in runs for remark in each.stats.remarks if not remark.reason)
     return collections.Counter(remark.pass_name for remark in done) + collections.Counter(
@@ -61,7 +61,7 @@ def check(seed):
 
 def check_offline(graph, outputs, feeds, seed):
     result = tf_plugin.optimize_graph(graph, outputs, feeds)
-    assert structure.lost_order(graph, result.graph_def, result.stats.merges) == []
+    assert structure.lost_order(graph, result.graph_def, result.stats) == []
     again = tf_plugin.optimize_graph(result.graph_def, outputs, feeds)
     assert again.graph_def == result.graph_def, f"a second run merged {again.stats.merges}"
     other, names = structure.shuffled(graph, random.Random(seed))
@@ -75,12 +75,14 @@ def as_lists(tensors):
     return [np.ravel(tensor).tolist() for tensor in tensors]
 
 
-def calls_among_writes(call, reset, disturb):
+def calls_among_writes(statements, call, reset, disturb):
     """The results of calls with no write between them, with one, and after a race with some."""
     reset()
     results = call() + call()
     disturb()
     results += call()
+    if any("random" in each.kinds() for each in statements):
+        return results  # A race would decide how many numbers a branch draws.
     with ThreadPoolExecutor(1) as pool:
         writer = pool.submit(lambda: [disturb() for _ in range(3)])
         call(), call(), writer.result()
@@ -101,7 +103,7 @@ def as_function(statements):
     ).get_concrete_function(*inputs)
 
     def run():
-        results = calls_among_writes(lambda: function(*inputs), state.reset, state.disturb)
+        results = calls_among_writes(statements, lambda: function(*inputs), state.reset, state.disturb)
         return as_lists(results + state.read())
 
     return run, function.graph.as_graph_def(), [t.name for t in function.outputs], []
@@ -136,7 +138,7 @@ def as_session(statements, lowered):
                 tf.import_graph_def(graph_def, name="")
         with v1.Session(graph=target, config=config) as session:
             steps = (fetches, feeds), [reset], [disturb]
-            results = calls_among_writes(*(functools.partial(session.run, *s) for s in steps))
+            results = calls_among_writes(statements, *(functools.partial(session.run, *s) for s in steps))
             return as_lists(results + session.run(final))
 
     return run, graph.as_graph_def(), [*fetches, reset, disturb, *final], list(feeds)

@@ -59,20 +59,29 @@ def ancestors(graph):
     return found
 
 
-def lost_order(before, after, merges):
-    """Pairs of a read and a write whose order changed. A run shows these only by luck."""
-    into = {m.name: m.into for m in merges if m.kind == "node" and not m.function}
+def lost_order(before, after, stats):
+    """The reads whose order with some write changed. A run shows these only by luck."""
+    into = {m.name: m.into for m in stats.merges if m.kind == "node" and not m.function}
+    writes = [node.name for node in before.node if node.op in WRITES]
     old, new = ancestors(before), ancestors(after)
-    lost = []
-    for read in (node.name for node in before.node if node.op in READS):
-        survivor = read
+
+    def order(read, found):
+        return {w for w in writes if w in found[read]}, {w for w in writes if read in found[w]}
+
+    def keeps_order(read):
+        earlier, later = order(read.name, old)
+        if any(each.pass_name == "hoist" and not each.reason for each in stats.remarks):
+            # A hoisted read has a new name, and also waits for all that the predicate does.
+            copies = (order(node.name, new) for node in after.node if node.op == read.op)
+            if any(earlier <= first and later <= last for first, last in copies):
+                return True
+        survivor = read.name
         while survivor in into:
             survivor = into[survivor]
-        for write in (node.name for node in before.node if node.op in WRITES):
-            overtaken = read in old[write] and survivor not in new[write]
-            if overtaken or (write in old[read]) != (write in new[survivor]):
-                lost.append((read, write))
-    return lost
+        first, last = order(survivor, new)
+        return earlier == first and later <= last
+
+    return [node.name for node in before.node if node.op in READS and not keeps_order(node)]
 
 
 def unmerged_twins(graph):
