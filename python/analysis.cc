@@ -5,6 +5,7 @@
 #include "cc/report/report.h"
 #include "cc/signature/equality.h"
 #include "cc/signature/signature.h"
+#include "python/programs.h"
 
 namespace tf_plugin::python {
 namespace {
@@ -94,6 +95,7 @@ void BindAnalysis(py::module_& m) {
   m.def("find_repeats", &Analyse, "graph"_a, "signatures"_a, "objects"_a);
   m.def("is_heavy", &IsHeavy, "op"_a);
   m.def("same_tensor", &SameTensor, "a"_a, "b"_a);
+  BindPrograms(m);
 }
 
 }  // namespace tf_plugin::python

@@ -1,5 +1,6 @@
 #include "python/rewrite.h"
 
+#include "cc/graph/graph_def_source.h"
 #include "cc/rewriter/model_file.h"
 #include "python/streams.h"
 
@@ -20,6 +21,22 @@ py::dict SizeOf(const ModelFile& model) {
   const ModelSize size = model.Size();
   return py::dict("bytes"_a = size.bytes, "functions"_a = size.functions,
                   "nodes"_a = size.nodes);
+}
+
+// Of a GraphDef.
+Names UnconsumedNames(ModelFile& model) {
+  const auto& graph = dynamic_cast<const GraphDef&>(model.message());
+  Library library = Value(Library::Of(graph.library()));
+  const Interface none;
+  const GraphView view = Value(GraphDefSource(graph, none, library).View());
+  Names names;
+  for (const NodeId id : UnconsumedNodes(view))
+    names.emplace_back(view.name(id));
+  return names;
+}
+
+void CheckNames(const ModelFile& model, Names outputs, Names feeds) {
+  Check(model.CheckNames({std::move(outputs), std::move(feeds)}));
 }
 
 py::tuple Rewrite(ModelFile& model, const Options& options, Names outputs,
@@ -61,6 +78,8 @@ void BindRewrite(py::module_& m) {
       .def("size", &SizeOf)
       .def("needs_checkpoint", &ModelFile::NeedsCheckpoint)
       .def("assets", &ModelFile::Assets)
+      .def("unconsumed_nodes", &UnconsumedNames)
+      .def("check_names", &CheckNames, "outputs"_a, "feeds"_a)
       .def("rewrite", &Rewrite, "options"_a, "outputs"_a, "feeds"_a,
            "signatures_only"_a, "progress"_a);
 }

@@ -15,8 +15,11 @@ from tf_plugin._rewrite.result import ModelSize, OptimizedModel
 from tf_plugin._rewrite.rewrite import optimize_saved_model
 from tf_plugin._runtime.hooks import disable, enable, session_config
 from tf_plugin._runtime.record import Run, record
+from tf_plugin._verify.findings import Check, Verification
+from tf_plugin._verify.verify import verify
 
 __all__ = [
+    "Check",
     "Comparison",
     "DuplicateWork",
     "Merge",
@@ -31,6 +34,7 @@ __all__ = [
     "Run",
     "Signature",
     "Stats",
+    "Verification",
     "disable",
     "enable",
     "find_repeats",
@@ -41,4 +45,5 @@ __all__ = [
     "session_config",
     "signature",
     "testing",
+    "verify",
 ]

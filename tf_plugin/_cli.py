@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from tf_plugin._loader import library_path, native
 from tf_plugin._models.files import is_model_file
@@ -18,9 +19,17 @@ from tf_plugin._report.repeats import find_repeats
 from tf_plugin._rewrite.result import OptimizedModel
 from tf_plugin._rewrite.rewrite import Request, rewrite
 from tf_plugin._text.progress import progress
-from tf_plugin._text.terminal import printable
-from tf_plugin._verify.inputs import Inputs
-from tf_plugin._verify.verify import TOLERANCE, Plan, verify_models
+from tf_plugin._text.terminal import one_line, printable
+from tf_plugin._verify.clock import some_task_runs_on
+from tf_plugin._verify.findings import Verification
+from tf_plugin._verify.plan import CHECK_TIMEOUT, TIMEOUT, TOLERANCE, Plan
+from tf_plugin._verify.verify import verify_sources
+
+_SOURCES = (
+    "a SavedModel, its .zip or .tar.gz, a folder with one model, a .keras or .h5 file, or a "
+    "binary or text GraphDef"
+)
+_STOPPED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
 
 
 def _report(arguments: argparse.Namespace) -> None:
@@ -43,21 +52,20 @@ def _is_a_model(page: Path, model: str) -> bool:
 
 
 def _optimize(arguments: argparse.Namespace) -> None:
-    if not arguments.verify and (arguments.inputs, arguments.tolerance) != (None, TOLERANCE):
-        raise ValueError("--inputs and --tolerance are for the check: add --verify")
-    native()  # Says what to install, if anything is missing.
+    plan = _plan(arguments)
+    if not arguments.verify and (setting := plan.first_setting()) is not None:
+        raise ValueError(f"--{setting.replace('_', '-')} is for the check: add --verify")
     options = resolve(to_proto(skip=_split(arguments.skip) or None), " ".join(arguments.option))
-    plan = _plan(arguments) if arguments.verify else None
 
     def work() -> OptimizedModel:
         with progress() as show:
             request = Request(
                 options,
-                _split(arguments.outputs),
-                _split(arguments.feeds),
-                arguments.signatures_only,
+                plan.outputs,
+                plan.feeds,
+                plan.signatures_only,
                 arguments.force,
-                plan,
+                plan if arguments.verify else None,
                 show,
             )
             return rewrite(arguments.source, arguments.destination, request)
@@ -68,8 +76,12 @@ def _optimize(arguments: argparse.Namespace) -> None:
 
 def _verify(arguments: argparse.Namespace) -> None:
     plan = _plan(arguments)
-    with progress() as show:
-        verification = verify_models(arguments.before, arguments.after, plan, show)
+
+    def work() -> Verification:
+        with progress() as show:
+            return verify_sources(arguments.before, arguments.after, plan, show)
+
+    verification = run_guarded(work, exits=True)
     print(
         json.dumps(verification.to_dict(), indent=2) if arguments.json else verification, flush=True
     )
@@ -78,15 +90,17 @@ def _verify(arguments: argparse.Namespace) -> None:
 
 
 def _plan(arguments: argparse.Namespace) -> Plan:
-    if not 0 <= arguments.tolerance < 1:
-        raise ValueError(f"--tolerance must be at least 0 and below 1, not {arguments.tolerance}")
-    native()
+    native()  # Says what to install, if anything is missing.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)  # Its loaders are deprecated.
     return Plan(
-        Inputs(arguments.inputs),
+        arguments.inputs,
         _split(arguments.outputs),
+        _split(arguments.feeds),
         arguments.signatures_only,
         arguments.tolerance,
+        arguments.strict,
+        arguments.timeout,
+        arguments.check_timeout,
     )
 
 
@@ -101,17 +115,47 @@ def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) ->
         action="extend",
         default=[],
         metavar="NAME",
-        help="the nodes that are fetched, besides those of signatures; a GraphDef needs this",
+        help="the nodes that are fetched, besides those of signatures; in a GraphDef, by default "
+        "those that nothing consumes",
+    )
+    command.add_argument(
+        "--feeds",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the nodes that are fed, besides placeholders and those of signatures",
     )
     command.add_argument("--signatures-only", action="store_true", help=signatures_only)
     command.add_argument(
-        "--inputs", metavar="FILE", help="an .npz file of inputs to check with, by name"
+        "--inputs",
+        metavar="FILE",
+        help="inputs to check with: an .npz file, a TFRecord file, or the .json body of a predict request",
     )
     command.add_argument(
         "--tolerance",
         type=float,
         default=TOLERANCE,
         help="of the check, relative; default %(default)g",
+    )
+    command.add_argument(
+        "--strict",
+        action="store_true",
+        help="fail unless every signature is checked, and there is one",
+    )
+    command.add_argument(
+        "--timeout",
+        type=float,
+        default=TIMEOUT,
+        metavar="SECONDS",
+        help="for all checks; default %(default)g",
+    )
+    command.add_argument(
+        "--check-timeout",
+        type=float,
+        default=CHECK_TIMEOUT,
+        metavar="SECONDS",
+        help="for each check; default %(default)g",
     )
     command.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -123,10 +167,10 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     optimize = commands.add_parser("optimize", help="write a smaller model that needs no plugin")
+    optimize.add_argument("source", metavar="SOURCE", help=_SOURCES)
     optimize.add_argument(
-        "source", metavar="SOURCE", help="a SavedModel, or a binary or text GraphDef"
+        "destination", metavar="DESTINATION", help="the folder, archive or GraphDef to write"
     )
-    optimize.add_argument("destination", metavar="DESTINATION", help="the folder or file to write")
     optimize.add_argument(
         "--force", action="store_true", help="replace DESTINATION if it is one model"
     )
@@ -146,25 +190,17 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PASS",
         help="passes not to run; `tf-plugin options` lists them",
     )
-    optimize.add_argument(
-        "--feeds",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME",
-        help="the nodes that are fed, besides placeholders and those of signatures",
-    )
     _add_shared_flags(optimize, "also drop what serving does not need, such as other functions")
     optimize.set_defaults(run=_optimize)
 
     verify = commands.add_parser("verify", help="run two models and compare their results")
-    verify.add_argument("before", metavar="BEFORE", help="the original model")
+    verify.add_argument("before", metavar="BEFORE", help=f"the original model: {_SOURCES}")
     verify.add_argument("after", metavar="AFTER", help="the rewritten model")
     _add_shared_flags(verify, "check the signatures alone, without gradients")
     verify.set_defaults(run=_verify)
 
     report = commands.add_parser("report", help="show what repeats in a model, without running it")
-    report.add_argument("model", metavar="MODEL", help="a SavedModel, or a binary or text GraphDef")
+    report.add_argument("model", metavar="MODEL", help=_SOURCES)
     report.add_argument("--json", action="store_true", help="print all findings as JSON")
     report.add_argument("--html", type=Path, metavar="FILE", help="also write a page with drawings")
     report.set_defaults(run=_report)
@@ -179,9 +215,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+def _run(arguments: argparse.Namespace) -> None:
     try:
         arguments.run(arguments)
         sys.stdout.flush()
@@ -190,4 +224,29 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except (ValueError, OSError, RuntimeError, ImportError) as error:
-        sys.exit(printable(f"tf-plugin: {error}"))
+        # A wrong option is followed by the list of them.
+        cause, heading, options = str(error).partition("The options are:\n")
+        sys.exit(f"tf-plugin: {one_line(cause)}{printable(heading + options)}")
+
+
+def _exit_at_once(code: str | int | None) -> NoReturn:
+    if isinstance(code, str):
+        print(code, file=sys.stderr)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1 if isinstance(code, str) else code or 0)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    code: str | int | None = None
+    try:
+        _run(arguments)
+    except SystemExit as stop:
+        code = stop.code
+        raise
+    finally:
+        # Python takes seconds to free two models, and would wait for a loop that never ends.
+        if argv is None and (code in _STOPPED or some_task_runs_on()):
+            _exit_at_once(1 if code is None and sys.exc_info()[0] else code)

@@ -26,12 +26,13 @@ class ModelFile {
   // The files that it needs in its assets folder.
   std::vector<std::string> Assets() const;
 
+  // Whether one of the MetaGraphs has all these nodes.
+  absl::Status CheckNames(const Interface& interface) const;
+
   // Rewrites every MetaGraph. One of them must have the request's names.
   absl::StatusOr<RewriteReport> Rewrite(RewriteRequest request);
 
  private:
-  absl::Status CheckNames(const Interface& interface) const;
-
   bool is_graph_def_;
   tensorflow::SavedModel model_;
 };

@@ -5,8 +5,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tf_plugin._models.files import MODEL_FILES, is_model_file, starts_as_graph_def
+from tf_plugin._models.archives import archive_format, unpack
+from tf_plugin._models.files import (
+    GRAPH_DEF_SUFFIXES,
+    MODEL_FILES,
+    is_model_file,
+    starts_as_graph_def,
+)
+from tf_plugin._models.keras_files import is_keras_file
+from tf_plugin._models.other_formats import other_format
 from tf_plugin._models.publish import holds, is_local, resolved, writing
+from tf_plugin._models.scratch import Scratch, with_scratch
 
 # What only a SavedModel has, even a half-written one.
 _CORE = re.compile(
@@ -23,24 +32,51 @@ class Source:
     file: str
     folder: str | None  # None for a GraphDef
     names: list[str]  # in the folder, as `list_files` gives them
+    given: str  # by the user; it may be the archive or the Keras file that these came from
+
+
+def is_archive(destination: str) -> bool:
+    return archive_format(destination) is not None
+
+
+def path_to_write(destination: str, source: Source) -> str:
+    """What `destination` stands for, if the model can be what that name says."""
+    if not destination:
+        raise ValueError("the destination is empty: name a new path")
+    folder, name = os.path.split(destination)
+    is_other = is_keras_file(name) or ("." in name and other_format(name) is not None)
+    if source.folder is None:
+        if not name or name in MODEL_FILES or is_other or is_archive(name):
+            kind = "a folder" if not name else "another kind of file"
+            raise ValueError(
+                f"{destination} names {kind}, but a GraphDef is one .pb or .pbtxt file: name the file"
+            )
+    elif name == MODEL_FILES[0]:
+        return os.path.join(folder or os.curdir, "")
+    elif not is_archive(name) and (is_other or name.lower().endswith(GRAPH_DEF_SUFFIXES)):
+        raise ValueError(
+            f"{destination} names another kind of file, but the result is a SavedModel: name a "
+            "folder, its saved_model.pb, or a .zip or .tar.gz file"
+        )
+    return destination
 
 
 def check_destination(destination: str, source: Source, force: bool) -> None:
     import tensorflow as tf
 
-    if not destination:
-        raise ValueError("the destination is empty: name a new path")
     target = resolved(destination)
     with writing(destination):
         is_folder = tf.io.gfile.isdir(target)
-        if source.folder is None and is_folder:
-            raise ValueError(
-                f"{destination} is a folder, but a GraphDef is one file: name the file"
-            )
+        if is_folder and (source.folder is None or is_archive(destination)):
+            kind = "a GraphDef" if source.folder is None else "an archive"
+            raise ValueError(f"{destination} is a folder, but {kind} is one file: name the file")
         _check_apart(destination, source)
         if not tf.io.gfile.exists(target) or (is_folder and not tf.io.gfile.listdir(target)):
             return
-        problem = _folder_problem(target, source) if is_folder else _file_problem(target, source)
+        if is_archive(destination):
+            problem = _archive_problem(destination, source) if force else None
+        else:
+            problem = (_folder_problem if is_folder else _file_problem)(target, source)
     if problem is not None:
         raise ValueError(
             f"{destination} {problem}: name another place, since --force replaces only one model"
@@ -50,8 +86,13 @@ def check_destination(destination: str, source: Source, force: bool) -> None:
 
 
 def _check_apart(destination: str, source: Source) -> None:
+    import tensorflow as tf
+
     target, root = resolved(destination), source.folder or source.file
-    for path in map(resolved, [root, *(os.path.join(root, name) for name in source.names)]):
+    paths = [root, *(os.path.join(root, name) for name in source.names)]
+    # A new version may go beside the model, in the folder in which that was found.
+    paths += [] if tf.io.gfile.isdir(source.given) else [source.given]
+    for path in map(resolved, paths):
         if holds(target, path) or holds(path, target):
             raise ValueError(
                 f"{destination} overlaps the source, which is never changed: name another place"
@@ -68,6 +109,20 @@ def _file_problem(path: str, source: Source) -> str | None:
     if _is_plain_file(path) and (tf.io.gfile.stat(path).length == 0 or starts_as_graph_def(path)):
         return None
     return "exists and is not a GraphDef"
+
+
+def _archive_problem(path: str, source: Source) -> str | None:
+    def look_inside(scratch: Scratch) -> str | None:
+        folder = scratch.new_folder()
+        try:
+            unpack(path, folder)
+        except ValueError:
+            return "exists and is not an archive of a SavedModel"
+        while len(names := os.listdir(folder)) == 1 and os.path.isdir(f"{folder}/{names[0]}"):
+            folder = f"{folder}/{names[0]}"
+        return _folder_problem(folder, source)
+
+    return with_scratch(look_inside) if _is_plain_file(path) else "exists and is not an archive"
 
 
 def _folder_problem(folder: str, source: Source) -> str | None:

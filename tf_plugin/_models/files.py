@@ -8,28 +8,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from tf_plugin._loader import native
+from tf_plugin._models.other_formats import META_GRAPH, other_format
 
 _PROTO_LIMIT = 2**31 - 1
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
+GRAPH_DEF_SUFFIXES = (".pb", ".pbtxt", ".txtpb", ".textproto", ".graphdef")
 
-_EXPORT = 'load it and call model.export("folder") to get a SavedModel'
-_OTHER_FORMATS = {
-    ".keras": f"a Keras file: {_EXPORT}",
-    ".h5": f"a Keras HDF5 file: {_EXPORT}",
-    ".hdf5": f"a Keras HDF5 file: {_EXPORT}",
-    ".tflite": "a TFLite model: use the SavedModel that it was converted from",
-    ".cpb": "a chunked SavedModel, which is not supported: export it as saved_model.pb",
-}
 # An .index file stands for its checkpoint, whose checksums it holds.
 _MODEL_SUFFIXES = (
-    *_OTHER_FORMATS,
-    *(".index", ".ckpt", ".meta", ".onnx", ".pt", ".pth", ".safetensors", ".gguf", ".mlmodel"),
+    *(".keras", ".h5", ".hdf5", ".tflite", ".cpb", ".index", ".ckpt", ".meta", ".onnx"),
+    *(".pt", ".pth", ".safetensors", ".gguf", ".mlmodel"),
 )
 _GRAPH_DEF_START = re.compile(
     # The first node's tag and length, its name, and the tag of its op; or the same as text.
     rb"(\n[\x80-\xff]*[\x00-\x7f]){2}[^\x00-\x1f]+\x12"
     rb"|(\xef\xbb\xbf)?(\s|#.*\n)*(node\s*:?\s*\{\s*(name|op)|versions\s*\{\s*producer)\s*:"
 )
+# A SavedModel under another name, or text that ends in its first node.
+_OTHER_START = re.compile(rb"\x08\x01\x12|(\xef\xbb\xbf)?\s*(node\s*\{|saved_model_schema_version)")
 
 
 def read_model(path: str) -> Any:
@@ -70,18 +66,28 @@ def find_model_file(path: str) -> str:
 
     with as_one_line("read", path):
         path = _find_file(path) if tf.io.gfile.isdir(path) else path
-        size = tf.io.gfile.stat(path).length
-    if (kind := _OTHER_FORMATS.get(os.path.splitext(path)[1].lower())) is not None:
+        # A checkpoint goes by a prefix, which is no file.
+        names = [name for name in (path, f"{path}.index") if tf.io.gfile.exists(name)]
+    if names and (kind := other_format(os.path.basename(names[0]))) is not None:
         raise ValueError(f"{path} is {kind}")
-    if size > _PROTO_LIMIT:
+    if check_readable(path) > _PROTO_LIMIT:
         raise ValueError(
             f"{path} is over protobuf's limit of 2 GB: export it with its large constants "
             "as variables"
         )
+    return path
+
+
+def check_readable(path: str) -> int:
+    """Gives its size."""
+    import tensorflow as tf
+
+    with as_one_line("read", path):
+        size = int(tf.io.gfile.stat(path).length)
     if size == 0:
         raise ValueError(f"{path} is empty: copy or export it again")
     refuse_lfs_pointer(path)
-    return path
+    return size
 
 
 def is_saved_model(file: str) -> bool:
@@ -108,7 +114,7 @@ def folder_of(file: str) -> str:
 
 
 def is_text(path: str) -> bool:
-    return path.lower().endswith(("txt", ".textproto"))
+    return path.lower().endswith(("txt", ".txtpb", ".textproto"))
 
 
 def refuse_lfs_pointer(path: str) -> None:
@@ -130,7 +136,7 @@ def as_one_line(verb: str, path: str) -> Iterator[None]:
     except tf.errors.OpError as error:
         if verb == "read" and isinstance(error, tf.errors.NotFoundError):
             raise ValueError(f"{path} does not exist") from None
-        raise ValueError(f"cannot {verb} {path}: {error.message.splitlines()[0]}") from None
+        raise ValueError(f"cannot {verb} {path}: {error.message.strip()}") from None
 
 
 def _find_file(folder: str) -> str:
@@ -140,34 +146,59 @@ def _find_file(folder: str) -> str:
     for name in MODEL_FILES:
         if name in names:
             return os.path.join(folder, name)
-    if versions := [name for name in names if name.isdecimal()]:
-        newest = os.path.join(folder, max(versions, key=int))
-        raise ValueError(f"{folder} is a folder of model versions: name one, such as {newest}")
+    if indexes := sorted(name for name in names if name.endswith(".index")):
+        raise ValueError(f"{folder} holds {other_format(indexes[0])}")
     raise ValueError(f"{folder} is not a SavedModel: it has no saved_model.pb or saved_model.pbtxt")
 
 
 def _parse(path: str, data: bytes) -> Any:
-    from google.protobuf import message, text_format
     from tensorflow.core.framework.graph_pb2 import GraphDef
+    from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-    problems = []
     # A copied saved_model.pb can have any name, so the name only says which to try first.
-    kinds = [GraphDef, SavedModel]
-    for kind in reversed(kinds) if is_saved_model(path) else kinds:
-        try:
-            if is_text(path):
-                proto = text_format.Parse(data.decode("utf-8-sig"), kind())
+    kinds = [SavedModel, GraphDef] if is_saved_model(path) else [GraphDef, SavedModel]
+    as_named, form = is_text(path), {True: "text", False: "binary"}
+    problems = []
+    for as_text in (as_named, not as_named):
+        for kind in [*kinds, MetaGraphDef]:
+            proto = _parsed(data, kind, as_text)
+            if isinstance(proto, str):
+                problems.append(proto)
+            elif kind is MetaGraphDef:
+                raise ValueError(f"{path} is {META_GRAPH}")
+            elif as_text != as_named:
+                raise ValueError(
+                    f"{path} is a {form[as_text]} {kind.__name__}: end its name in "
+                    f"{'.pbtxt' if as_text else '.pb'}"
+                )
             else:
-                proto = kind.FromString(data)
-        except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
-            problems.append(str(error).splitlines()[0][:200])
-            continue
-        if proto.meta_graphs if kind is SavedModel else proto.node or proto.library.function:
-            return proto
-        problems.append("it holds no graph")
-    form = "text" if is_text(path) else "binary"
+                return proto
+    if is_saved_model(path) or _GRAPH_DEF_START.match(data[:4096]) or _OTHER_START.match(data):
+        raise ValueError(
+            f"{path} is truncated or damaged, as a {form[as_named]} {kinds[0].__name__} "
+            f"({problems[0]}): copy or export it again"
+        )
     raise ValueError(
-        f"{path} is truncated, or is not a {form} SavedModel or GraphDef ({problems[0]}): "
-        "copy or export it again"
+        f"{path} is not a SavedModel or a GraphDef: name one of those, a .keras or .h5 file, or "
+        "a .zip or .tar.gz archive"
     )
+
+
+def _parsed(data: bytes, kind: Any, as_text: bool) -> Any:
+    """The proto, or what is wrong as text."""
+    from google.protobuf import message, text_format
+
+    try:
+        proto = (
+            text_format.Parse(data.decode("utf-8-sig"), kind())
+            if as_text
+            else kind.FromString(data)
+        )
+    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
+        return str(error).splitlines()[0][:200]
+    graph = getattr(proto, "graph_def", proto)
+    has_graph = (
+        proto.meta_graphs if hasattr(proto, "meta_graphs") else graph.node or graph.library.function
+    )
+    return proto if has_graph else "it holds no graph"

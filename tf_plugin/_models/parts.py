@@ -12,21 +12,43 @@ from tf_plugin._models.files import (
     open_model,
     refuse_lfs_pointer,
 )
+from tf_plugin._text.terminal import some_of
 
 _AGAIN = "copy the whole SavedModel folder again"
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_MOST_NAMES = 50
 
 
-def open_whole_model(file: str, outputs: list[str]) -> Any:
+def open_whole_model(file: str) -> Any:
     """As `open_model`, if nothing that is needed to run the model is missing."""
     model = open_model(file)
     if is_saved_model(file):
         _check_companions(model, folder_of(file))
-    elif not outputs:
-        raise ValueError(
-            f"{file} is a GraphDef, which does not say what is fetched: name that with --outputs"
-        )
     return model
+
+
+def outputs_of(
+    model: Any, file: str, outputs: list[str], feeds: list[str]
+) -> tuple[list[str], list[str]]:
+    """The nodes that are fetched, and a note if the user did not name them."""
+    if feeds:
+        model.check_names([], feeds)
+    try:
+        if outputs:
+            model.check_names(outputs, [])
+    except ValueError as error:
+        if is_saved_model(file):
+            raise
+        candidates = _listed(model.unconsumed_nodes())
+        raise ValueError(f"{error}; the nodes that nothing consumes are {candidates}") from None
+    if outputs or is_saved_model(file):
+        return outputs, []
+    found = list(model.unconsumed_nodes())
+    return found, [f"The outputs are the nodes that nothing consumes: {_listed(found)}."]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(some_of(names, _MOST_NAMES))
 
 
 def _check_companions(model: Any, folder: str) -> None:
@@ -53,8 +75,8 @@ def _check_variables(folder: str) -> None:
     try:
         reader = tf.compat.v1.train.NewCheckpointReader(os.path.join(folder, "variables"))
         shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-        if _OBJECT_GRAPH in shapes:  # It is written last, and comes with a checksum.
-            reader.get_tensor(_OBJECT_GRAPH)
+        if OBJECT_GRAPH in shapes:  # It is written last, and comes with a checksum.
+            reader.get_tensor(OBJECT_GRAPH)
     except (tf.errors.OpError, RuntimeError, IndexError):
         raise damaged from None
     least = sum(

@@ -74,7 +74,7 @@ def publish(
                 _move(old, target)
             old_is_needed = False
         with writing(destination):
-            _remove(workshop)
+            remove_folder(workshop)
         for folder in missing:
             with contextlib.suppress(OSError):  # It stays unless it is empty.
                 folder.rmdir()
@@ -162,7 +162,7 @@ def _is_stream(path: Path) -> bool:
     return path.is_symlink() and _is_stream(folder / path.readlink())
 
 
-def _remove(folder: str) -> None:
+def remove_folder(folder: str) -> None:
     import tensorflow as tf
 
     if is_local(folder):  # gfile would delete through links.

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 T = TypeVar("T")
 
 _STOPS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
-_SECONDS_FOR_THE_MAIN_THREAD = 2.0
+_SECONDS_FOR_THE_MAIN_THREAD = 1.2
 
 
 def run_guarded(

@@ -1,14 +1,18 @@
 """Finds what repeats in a model."""
 
+import functools
 import os
 from typing import Any, NamedTuple
 
 from tf_plugin._graphs.pack import is_concrete_function
 from tf_plugin._loader import native
 from tf_plugin._models.files import read_model
+from tf_plugin._models.scratch import Scratch, with_scratch
 from tf_plugin._models.signatures import public_signatures, tensors_of
+from tf_plugin._models.sources import find_source
 from tf_plugin._report.findings import DuplicateWork, RepeatedCode, RepeatedConstant
 from tf_plugin._report.report import Report
+from tf_plugin._text.terminal import errors_in_one_line
 
 
 class _Source(NamedTuple):
@@ -22,13 +26,14 @@ class _Source(NamedTuple):
 def find_repeats(model: Any) -> Report:
     """Reports duplicate work, repeated code and repeated constants, without running `model`.
 
-    `model` is the path of a SavedModel or GraphDef, a GraphDef, a concrete function or a
-    built Keras model. A file that cannot be read, or a malformed graph, is a ValueError.
+    `model` is a path that `optimize_saved_model` would take, a GraphDef, a concrete function or
+    a built Keras model. A file that cannot be read, or a malformed graph, is a ValueError.
     """
-    source = _source_of(model)
-    found = native().find_repeats(
-        source.graph_def.SerializeToString(), source.signatures, source.objects
-    )
+    with errors_in_one_line():
+        source = _source_of(model)
+        found = native().find_repeats(
+            source.graph_def.SerializeToString(), source.signatures, source.objects
+        )
     return Report(
         source.name,
         found["nodes"],
@@ -44,11 +49,7 @@ def _source_of(model: Any) -> _Source:
     from tensorflow.core.framework.graph_pb2 import GraphDef
 
     if isinstance(model, str | os.PathLike):
-        path = os.fsdecode(model)
-        proto = read_model(path)
-        return (
-            _Source(path, proto, [], []) if isinstance(proto, GraphDef) else _serving(path, proto)
-        )
+        return with_scratch(functools.partial(_read, os.fsdecode(model)))
     if isinstance(model, GraphDef):
         return _Source("the graph", model, [], [])
     if is_concrete_function(model):
@@ -59,6 +60,16 @@ def _source_of(model: Any) -> _Source:
         "argument 'model' must be a path, a GraphDef, a concrete function or a Keras model, "
         f"not {type(model).__name__}"
     )
+
+
+def _read(path: str, scratch: Scratch) -> _Source:
+    found = find_source(path, scratch, lambda _: None)
+    with found.named_in_errors():
+        proto = read_model(found.file)
+    source = (
+        _serving(path, proto) if hasattr(proto, "meta_graphs") else _Source(path, proto, [], [])
+    )
+    return source._replace(notes=[*found.notes, *source.notes])
 
 
 def _traced(name: str, function: Any) -> _Source:

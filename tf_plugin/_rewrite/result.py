@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 
 from tf_plugin._remarks import Remark
-from tf_plugin._text.terminal import printable, table
+from tf_plugin._text.terminal import one_line, printable, table
 from tf_plugin._verify.findings import Verification
 
 _MOST_ROWS = 10
@@ -38,7 +38,7 @@ class OptimizedModel:
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
         fields |= fields.pop("counts")
-        fields["verification"] = self.verification and self.verification.to_dict()
+        fields["verification"] = None if self.verification is None else self.verification.to_dict()
         return json.dumps(fields, indent=2)
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class OptimizedModel:
         )
         lines = [] if self.verification is None else [str(self.verification), ""]
         lines += _skipped_heavy_work(self.remarks)
-        lines += [f"Note: {note}" for note in self.notes]
+        lines += [f"Note: {one_line(note)}" for note in self.notes]
         lines += [f"Wrote {self.destination}", done or "There was nothing to merge.", ""]
         lines.append(table(["", "Before", "After", "Ratio"], rows, range(1, 4)))
         return printable("\n".join(lines))

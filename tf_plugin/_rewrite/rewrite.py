@@ -1,5 +1,6 @@
 """Rewrites a SavedModel or a frozen GraphDef on disk."""
 
+import dataclasses
 import functools
 import io
 import os
@@ -9,24 +10,21 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from tf_plugin._loader import native
-from tf_plugin._models.destination import Source, check_destination
-from tf_plugin._models.files import (
-    MODEL_FILES,
-    as_one_line,
-    find_model_file,
-    folder_of,
-    is_saved_model,
-    is_text,
-)
-from tf_plugin._models.parts import open_whole_model
-from tf_plugin._models.publish import list_files, publish
+from tf_plugin._models.archives import pack
+from tf_plugin._models.destination import Source, check_destination, is_archive, path_to_write
+from tf_plugin._models.files import MODEL_FILES, as_one_line, folder_of, is_saved_model, is_text
+from tf_plugin._models.parts import open_whole_model, outputs_of
+from tf_plugin._models.publish import list_files, publish, writing
+from tf_plugin._models.scratch import Scratch, with_scratch
+from tf_plugin._models.sources import Found, find_source
 from tf_plugin._options import Names, as_names, resolve, to_proto
 from tf_plugin._remarks import Remark
 from tf_plugin._rewrite.result import ModelSize, OptimizedModel
-from tf_plugin._text.terminal import printable
+from tf_plugin._text.terminal import errors_in_one_line, printable
 from tf_plugin._verify.findings import Verification
-from tf_plugin._verify.inputs import Inputs
-from tf_plugin._verify.verify import Plan, verify_models
+from tf_plugin._verify.given import Inputs
+from tf_plugin._verify.plan import CHECK_TIMEOUT, TIMEOUT, TOLERANCE, Plan
+from tf_plugin._verify.verify import verify_files
 
 _FINGERPRINT = "fingerprint.pb"
 # It describes objects and functions by number and name.
@@ -53,6 +51,11 @@ def optimize_saved_model(
     signatures_only: bool = False,
     force: bool = False,
     verify: bool = False,
+    inputs: Inputs = None,
+    tolerance: float = TOLERANCE,
+    strict: bool = False,
+    timeout: float = TIMEOUT,
+    check_timeout: float = CHECK_TIMEOUT,
     passes: Names = None,
     skip: Names = None,
     exclude: Names = None,
@@ -62,33 +65,51 @@ def optimize_saved_model(
     """Writes a smaller copy of a SavedModel or a frozen GraphDef, which needs no plugin.
 
     `outputs` and `feeds` name the tensors that will be fetched or fed, besides placeholders and
-    those of signatures; a GraphDef needs `outputs`. With `verify`, both models are run and
-    compared first. Any problem is a ValueError, and leaves `destination` as it was.
+    those of signatures; a GraphDef's default outputs are the nodes that nothing consumes. With
+    `verify`, both models are run and compared first, as by `tf_plugin.verify`, whose keywords
+    apply. Any problem is a ValueError, and leaves `destination` as it was.
     """
     kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
-    plan = Plan(Inputs(None), kept, signatures_only) if verify else None
     native()  # Says what to install, if anything is missing.
     resolved = resolve(to_proto(passes=passes, skip=skip, exclude=exclude, log=log, **unknown))
-    request = Request(resolved, kept, fed, signatures_only, force, plan, lambda _: None)
-    return rewrite(os.fsdecode(source), os.fsdecode(destination), request)
+    with errors_in_one_line():
+        plan = Plan(inputs, kept, fed, signatures_only, tolerance, strict, timeout, check_timeout)
+        if not verify and (setting := plan.first_setting()) is not None:
+            raise ValueError(f"{setting} is for the check: add verify=True")
+        request = Request(
+            resolved, kept, fed, signatures_only, force, plan if verify else None, lambda _: None
+        )
+        return rewrite(os.fsdecode(source), os.fsdecode(destination), request)
 
 
 def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
+    def work(scratch: Scratch) -> OptimizedModel:
+        found = find_source(source, scratch, request.progress)
+        with found.named_in_errors():
+            return _rewrite(source, found, destination, request, scratch)
+
+    return with_scratch(work)
+
+
+def _rewrite(
+    source: str, found: Found, destination: str, request: Request, scratch: Scratch
+) -> OptimizedModel:
     import tensorflow as tf
 
-    file = find_model_file(source)
+    file = found.file
     folder = folder_of(file) if is_saved_model(file) else None
     names = [] if folder is None else list_files(folder)
-    check = functools.partial(
-        check_destination, destination, Source(file, folder, names), request.force
-    )
+    parts = Source(file, folder, names, source)
+    target = path_to_write(destination, parts)
+    check = functools.partial(check_destination, target, parts, request.force)
     check()
 
-    request.progress(f"Reading {file}")
-    model = open_whole_model(file, request.outputs)
+    request.progress(found.named(f"Reading {file}"))
+    model = open_whole_model(file)
+    outputs, on_outputs = outputs_of(model, file, request.outputs, request.feeds)
     before = model.size() | {"bytes": tf.io.gfile.stat(file).length}
     counters, notes, remarks = model.rewrite(
-        request.options, request.outputs, request.feeds, request.signatures_only, request.progress
+        request.options, outputs, request.feeds, request.signatures_only, request.progress
     )
     after = model.size()
 
@@ -101,12 +122,24 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
         after["bytes"] = tf.io.gfile.stat(graph).length
         if folder is not None:
             _copy_companions(folder, names, new, request)
-        return _verified(file, new, request)
+        return _verified(file, new, outputs, request, scratch)
 
-    verification = publish(destination, write, check, replace=request.force)
+    def write_archive(new: str) -> Verification | None:
+        unpacked = os.path.join(scratch.new_folder(), "model")
+        verification = write(unpacked)
+        request.progress(f"Packing {destination}")
+        with writing(destination):
+            tf.io.gfile.copy(pack(unpacked, destination), new)
+        return verification
+
+    verification = publish(
+        target, write_archive if is_archive(target) else write, check, replace=request.force
+    )
     if request.options.log and after != before:
         print(
-            printable(f"tf_plugin: {file}: {before['nodes']} -> {after['nodes']} nodes"),
+            printable(
+                f"tf_plugin: {found.named(file)}: {before['nodes']} -> {after['nodes']} nodes"
+            ),
             file=sys.stderr,
         )
     counts = dict(counters)
@@ -120,7 +153,7 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
         counts["merged_functions"],
         counts["shared_constants"],
         counts["outlined_blocks"],
-        tuple(notes),
+        (*found.notes, *on_outputs, *notes),
         verification,
         counts,
         tuple(Remark(*row) for row in remarks),
@@ -159,10 +192,13 @@ def _copy_companions(folder: str, names: list[str], new: str, request: Request) 
         file.write(fingerprinting.CreateFingerprintDef(new))
 
 
-def _verified(before: str, after: str, request: Request) -> Verification | None:
+def _verified(
+    before: str, after: str, outputs: list[str], request: Request, scratch: Scratch
+) -> Verification | None:
     if request.verification is None:
         return None
-    verification = verify_models(before, after, request.verification, request.progress)
+    plan = dataclasses.replace(request.verification, outputs=outputs)
+    verification = verify_files(before, after, plan, scratch, request.progress)
     if (problem := verification.problem()) is not None:
         raise ValueError(f"nothing was written: {problem}")
     return verification

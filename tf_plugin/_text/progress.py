@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from tf_plugin._text.terminal import printable
+from tf_plugin._text.terminal import one_line
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -18,14 +18,14 @@ def progress() -> Iterator[Callable[[str], None]]:
     """A spinner in a terminal. In a log, a line every few seconds."""
     if sys.stderr.isatty():
         with Console(stderr=True).status("Starting") as status:
-            yield lambda step: status.update(Text(printable(step)))
+            yield lambda step: status.update(Text(one_line(step)))
         return
     last = time.monotonic()
 
     def log(step: str) -> None:
         nonlocal last
         if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            print(printable(step), file=sys.stderr, flush=True)
+            print(one_line(step), file=sys.stderr, flush=True)
             last = time.monotonic()
 
     yield log

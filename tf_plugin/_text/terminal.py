@@ -1,8 +1,9 @@
-"""Tables of plain text."""
+"""Lines and tables of plain text."""
 
+import contextlib
 import io
 import shutil
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -12,6 +13,26 @@ from rich.table import Table
 def printable(text: str) -> str:
     """Spells out the control characters that a terminal would obey."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", r"\n")
+
+
+def some_of(names: Sequence[str], most: int) -> list[str]:
+    rest = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return [*map(one_line, names[:most]), *rest]
+
+
+@contextlib.contextmanager
+def errors_in_one_line() -> Iterator[None]:
+    """Whatever the names in them hold."""
+    try:
+        yield
+    except ValueError as error:
+        if one_line(str(error)) == str(error):
+            raise
+        raise ValueError(one_line(str(error))) from None
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numeric: Container[int]) -> str:

@@ -1,177 +1,238 @@
 """Runs one part of two models on the same inputs, and judges the results."""
 
-from collections.abc import Callable, Iterable
+import functools
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tf_plugin._verify.findings import Check
-from tf_plugin._verify.inputs import CannotInventError
+from tf_plugin._verify.arrays import NOISE, Difference, Results, differences, has_nan, has_no_number
+from tf_plugin._verify.clock import Clock, EndlessError, Task
+from tf_plugin._verify.code import Branch, Code
+from tf_plugin._verify.findings import Verdict
+from tf_plugin._verify.inputs import Trial, Trials
+from tf_plugin._verify.invented import CannotInventError, Style, nudged
+from tf_plugin._verify.jobs import first_line
 
-# Arrays by name. A gradient can be None.
-Results = dict[str, Any]
-# Each call starts from the variables as they were saved.
-Runner = Callable[[list[Any]], Results]
-
-# Two calls also show what a seeded random op or a table keeps from one to the next.
-_CALLS = 2
-_CALLS_TO_FIND_RANDOMNESS = 12
-# Where large terms cancel, the rounding that is left can be all of a result.
+_REPEATS_OF_A_MISMATCH = 3
+# Noise of about the tolerance must be seen as noise, even in a few calls.
 _NOISE_PER_TOLERANCE = 0.01
-_NOISE = "is too near zero to tell a change from rounding"
+# How much more than a nudge of the inputs rounding may move a result.
+_ROUNDING_PER_NUDGE = 30
+# A loop may never end on an invented input, so one such call gets a share of the check's time.
+_CALLS_PER_CHECK = 6
+_RANDOM = "random results: the original's differ from run to run"
+
+
+class Side(NamedTuple):
+    # Each run starts from the variables and tables as they were saved.
+    run: Callable[[list[Any]], Results]
+    # Which of these branches none of these inputs reaches.
+    unreached: Callable[[Sequence[Branch], list[list[Any]]], list[Branch]]
+    restart: Callable[[], None]  # its random ops
+    cancel: Callable[[], None] = lambda: None
 
 
 class Pair(NamedTuple):
-    subject: str
-    before: Runner
-    after: Runner
-    # A gradient that cancels to nothing is still rounded like the others.
-    share_one_scale: bool = False
+    before: Side
+    after: Side
+    code: Code
+    outputs: Sequence[str] = ()  # the names of those results, in the order of the code's
+    has_hidden_state: bool = False
+    cheap: bool = False
 
 
-def first_line(error: BaseException) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    # After a stack trace, TensorFlow gives the cause and then the node.
-    causes = [lines[i - 1] for i, line in enumerate(lines) if i and line.startswith("[[")]
-    return f"{type(error).__name__}: {(causes or lines or [''])[0][:200]}"
+@dataclass
+class Judge:
+    """What the checks of one verification share."""
+
+    clock: Clock
+    tolerance: float
+    endless_styles: set[Style] = field(default_factory=set)
+    probed: set[tuple[str, str]] = field(default_factory=set)
+
+    def check(self, pair: Pair, trials: Trials) -> Verdict:
+        code = pair.code
+        to_tell = [
+            branch
+            for branch in code.before.branches
+            if branch.kind not in ("loop", "select")
+            and not code.for_gradients
+            and (branch.function, branch.node) not in self.probed
+        ]
+        evidence = _Evidence(self, pair)
+        try:
+            trials.run(evidence.add, thorough=bool(to_tell) or not code.is_same, cheap=pair.cheap)
+        except CannotInventError as error:
+            evidence.refusals.append(str(error))
+        except _MismatchError as error:
+            return Verdict("failed", str(error), evidence.largest)
+        if not evidence.accepted:
+            return Verdict("unchecked", evidence.refusals[0])
+        self.probed |= {(branch.function, branch.node) for branch in to_tell}
+        missed, hiding = self._unreached(pair, to_tell, evidence.accepted)
+        doubts = [*evidence.doubts(), code.doubt()]
+        doubts += [f"the code differs in a branch that no input reached: {each}" for each in hiding]
+        if pair.has_hidden_state and not code.is_same:
+            doubts.append("the code differs, and writes a resource that cannot be compared")
+        doubt = next(filter(None, doubts), "")
+        told = tuple(dict.fromkeys(map(str, missed)))
+        return Verdict("unchecked" if doubt else "passed", doubt, evidence.largest, told)
+
+    def _unreached(
+        self, pair: Pair, to_tell: list[Branch], inputs: list[list[Any]]
+    ) -> tuple[list[Branch], list[Branch]]:
+        """All that were probed and missed, and those of them in which the models differ."""
+        missed: list[Branch] = []
+        hiding: list[Branch] = []
+        for index, side in enumerate((pair.before, pair.after)):
+            changed = pair.code.changed_branches(index)
+            if (wanted := changed + (to_tell if index == 0 else [])) and not hiding:
+                probe = Task(functools.partial(side.unreached, wanted, inputs), side.cancel)
+                [found] = self.clock.run_all([probe])
+                found = changed if isinstance(found, Exception) else found
+                missed += found
+                hiding += [branch for branch in found if branch in changed]
+        return missed, hiding
 
 
-def check(pair: Pair, candidates: Iterable[list[Any]], tolerance: float) -> Check:
-    """Uses the first inputs on which the original gives something to compare."""
-    refusals = []
-    try:
-        for inputs in candidates:
-            old, new = _attempt(pair.before, inputs), _attempt(pair.after, inputs)
-            if isinstance(old, Exception):
-                refusals.append(f"the original fails on the inputs ({first_line(old)})")
-            elif not old:
-                refusals.append("it has no output or state")
-            elif all(map(_is_all_nan, old.values())):
-                refusals.append("the original gives only NaN on the inputs")
-            else:
-                return _judge(pair, inputs, old, new, tolerance)
-    except CannotInventError as error:
-        refusals.append(str(error))
-    return Check(pair.subject, "unchecked", refusals[0])
+class _MismatchError(Exception):
+    pass
 
 
-def _attempt(run: Runner, inputs: list[Any]) -> Results | Exception:
-    try:
-        return run(inputs)
-    except Exception as error:  # A model can raise anything, and so can its gradient.
-        return error
+class _Evidence:
+    """What the trials of one check have shown so far."""
 
+    def __init__(self, judge: Judge, pair: Pair) -> None:
+        self._judge = judge
+        self._pair = pair
+        self._patience = judge.clock.check_timeout / _CALLS_PER_CHECK
+        self._doubts: list[str] = []
+        self._always_nan: dict[str, bool] = {}
+        self._values: dict[str, set[Any]] = {name: set() for name in pair.outputs}
+        self.accepted: list[list[Any]] = []
+        self.refusals: list[str] = []
+        self.largest = 0.0
 
-def _judge(
-    pair: Pair, inputs: list[Any], old: Results, new: Results | Exception, tolerance: float
-) -> Check:
-    first = old
-    faults: dict[str, str] = {}
-    sizes: dict[str, float] = {}
-    for call in range(_CALLS):
-        if call > 0:
-            again, new = _attempt(pair.before, inputs), _attempt(pair.after, inputs)
-            if isinstance(again, Exception):
-                break
-            old = again
-        if isinstance(new, Exception):
-            return Check(pair.subject, "failed", f"it fails ({first_line(new)})")
-        for name, (size, fault) in _differences(old, new, tolerance, pair.share_one_scale).items():
-            sizes[name] = max(size, sizes.get(name, 0.0))
-            if fault and faults.get(name, _NOISE) == _NOISE:
-                faults[name] = fault
-    unsteady = _unsteady(pair, inputs, first, tolerance) if faults else set()
-    largest = max((size for name, size in sizes.items() if name not in unsteady), default=0.0)
-    for name, fault in faults.items():
-        if name not in unsteady and fault != _NOISE:
-            return Check(pair.subject, "failed", f"{name} {fault}", largest)
-    if faults and not unsteady:
-        return Check(pair.subject, "unchecked", f"a result {_NOISE}", largest)
-    if faults:
-        return Check(
-            pair.subject, "unchecked", "random results: the original's differ from call to call"
-        )
-    return Check(pair.subject, "passed", "", largest)
+    def add(self, trial: Trial) -> bool:
+        """Whether the original gave something to compare."""
+        may_hang = trial.style is not None and self._pair.code.may_loop
+        endless = "the original does not end in time on invented inputs (--check-timeout)"
+        if may_hang and trial.style in self._judge.endless_styles:
+            return self._refused(endless)
+        start = time.monotonic()
+        tasks = [self._task(side, trial.inputs) for side in self._pair[:2]]
+        old, new = self._judge.clock.run_all(tasks, self._patience if may_hang else math.inf)
+        if isinstance(old, EndlessError):
+            self._judge.endless_styles |= {trial.style} if trial.style else set()
+            return self._refused(endless)
+        if isinstance(old, Exception):
+            if not isinstance(new, Exception) and not self._pair.code.is_same:
+                self._doubts.append(
+                    f"it takes an input that the original refuses ({first_line(old)})"
+                )
+            return self._refused(f"the original fails on the inputs ({first_line(old)})")
+        self._patience = min(self._patience, 1 + 20 * (time.monotonic() - start))
+        found = self._differences(old, new)
+        self._note(old)
+        is_empty, is_nan = not old, all(map(has_no_number, old.values()))
+        del old, new
+        if any(each.fault for each in found.values()):
+            found = self._confirmed(trial)
+        if not trial.is_variation:
+            self.largest = max([self.largest, *(each.size for each in found.values())])
+        if is_empty:
+            return self._refused("it has no output or state")
+        if is_nan:
+            return self._refused("the original gives only NaN or infinity on the inputs")
+        self.accepted.append(trial.inputs)
+        return True
 
+    def doubts(self) -> list[str]:
+        code, doubts = self._pair.code, list(self._doubts)
+        if code.is_same:
+            return doubts
+        unchanged = {n for i, n in enumerate(self._pair.outputs) if not code.differs_at(i)}
+        for name in (name for name in self._always_nan if name not in unchanged):
+            if self._always_nan[name]:
+                doubts.append(f"the code differs, and {name} has NaN on every input")
+            elif name in self._values and len(self._values[name]) < 2 and len(self.accepted) > 1:
+                doubts.append(f"the code differs, and no input changes {name}")
+        return doubts
 
-def _unsteady(pair: Pair, inputs: list[Any], first: Results, tolerance: float) -> set[str]:
-    names: set[str] = set()
-    for _ in range(_CALLS_TO_FIND_RANDOMNESS):
-        results = _attempt(pair.before, inputs)
-        _attempt(pair.after, inputs)  # Keeps its generators and tables in step.
-        if isinstance(results, Exception):
-            break
-        known = len(names)
-        differences = _differences(first, results, tolerance, pair.share_one_scale)
-        names |= {name for name, (_, fault) in differences.items() if fault}
-        if known == len(names) > 0:
-            break
-    return names
-
-
-def _differences(
-    old: Results, new: Results, tolerance: float, share_one_scale: bool
-) -> dict[str, tuple[float, str]]:
-    """For each result, its largest difference, and what is wrong with it if anything."""
-    scales = {name: _typical_size(array) for name, array in old.items()}
-    if share_one_scale:
-        scales = dict.fromkeys(scales, max(scales.values()))
-    found = {name: (0.0, "is new") for name in new if name not in old}
-    for name, array in old.items():
-        found[name] = (
-            _difference(array, new[name], tolerance, scales[name])
-            if name in new
-            else (0.0, "is missing")
-        )
-    return found
-
-
-def _difference(old: Any, new: Any, tolerance: float, scale: float) -> tuple[float, str]:
-    import numpy as np
-
-    if old is None or new is None or old.dtype != new.dtype or old.shape != new.shape:
-        kinds = ["None" if each is None else f"{each.dtype} {each.shape}" for each in (new, old)]
-        return 0.0, "" if old is new else f"is {kinds[0]}, and was {kinds[1]}"
-    if not _is_inexact(old):
-        return 0.0, "" if np.array_equal(old, new) else "has other values"
-    if tolerance > 0 and old.dtype.itemsize < 4:  # A narrow type rounds by more.
-        tolerance = max(tolerance, 4 * float(np.spacing(old.dtype.type(1))))
-    old, new = _widened(old), _widened(new)
-    finite = np.isfinite(old) & np.isfinite(new)
-    if not np.array_equal(old[~finite], new[~finite], equal_nan=True):
-        return 0.0, "has NaN or infinity in other places"
-    gaps = np.abs(old[finite] - new[finite])
-    largest = float(gaps.max(initial=0))
-    beyond = gaps[gaps > tolerance * (np.abs(old[finite]) + scale)]
-    if beyond.size == 0:
-        return largest, ""
-    is_noise = beyond.max() <= _NOISE_PER_TOLERANCE * tolerance
-    return largest, _NOISE if is_noise else f"differs by {largest:.3g}"
-
-
-def _is_inexact(array: Any) -> bool:
-    import tensorflow as tf
-
-    if array is None or array.dtype.kind in "OSU":
+    def _refused(self, reason: str) -> bool:
+        self.refusals.append(reason)
         return False
-    dtype = tf.as_dtype(array.dtype)
-    return bool(dtype.is_floating or dtype.is_complex)
 
+    def _note(self, results: Results) -> None:
+        for name, array in () if self._pair.code.is_same else results.items():
+            hides = self._always_nan.get(name, True) and (has_nan(array) or has_no_number(array))
+            self._always_nan[name] = hides
+            if name in self._values and array.size > 0:
+                flat = array.reshape(-1)
+                self._values[name] |= {repr(flat[0]), repr(flat[(flat != flat[0]).argmax()])}
 
-def _widened(array: Any) -> Any:
-    return array.ravel() if array.dtype.itemsize >= 4 else array.ravel().astype("float32")
+    def _task(self, side: Side, inputs: list[Any]) -> Task:
+        return Task(functools.partial(side.run, inputs), side.cancel)
 
+    def _differences(
+        self, old: Results, new: Results | Exception, share: float = 1.0
+    ) -> dict[str, Difference]:
+        if isinstance(new, Exception):
+            return {"it": Difference(0.0, f"fails ({first_line(new)})")}
+        # A gradient that cancels to nothing is still rounded like the others.
+        return differences(old, new, share * self._judge.tolerance, self._pair.code.for_gradients)
 
-def _is_all_nan(array: Any) -> bool:
-    import numpy as np
+    def _afresh(self, side: Side, inputs: list[Any]) -> Results | Exception:
+        def run() -> Results:
+            if self._pair.code.draws or self._pair.code.writes:
+                side.restart()
+            return side.run(inputs)
 
-    return _is_inexact(array) and array.size > 0 and bool(np.isnan(_widened(array)).all())
+        return self._judge.clock.run_all([Task(run, side.cancel)])[0]  # type: ignore[no-any-return]
 
+    def _confirmed(self, trial: Trial) -> dict[str, Difference]:
+        """Fails on what differs again from a fresh start, while the original stays the same."""
+        pair, code = self._pair, self._pair.code
+        old = self._afresh(pair.before, trial.inputs)
+        if isinstance(old, Exception):
+            self._doubts.append(_RANDOM)
+            return {}
+        found = self._differences(old, self._afresh(pair.after, trial.inputs))
+        faults = {name: each for name, each in found.items() if each.fault}
+        if not faults and not code.draws:
+            self._doubts.append("its results differed in one run, and not in the next")
+        for _ in range(_REPEATS_OF_A_MISMATCH if faults else 0):
+            moved = self._differences(
+                old, self._afresh(pair.before, trial.inputs), _NOISE_PER_TOLERANCE
+            )
+            unsteady = {
+                name for name in faults if "it" in moved or moved.get(name, Difference()).fault
+            }
+            # Iterations of a loop may draw in any order.
+            for name in list(faults) if code.is_same and code.draws and code.may_loop else unsteady:
+                self._doubts.append(_RANDOM)
+                del faults[name], found[name]
+        if faults and trial.is_variation:
+            faults = self._beyond_rounding(trial, old, faults)
+        for name, each in faults.items():
+            if each.fault != NOISE:
+                self.largest = max(self.largest, each.size)
+                raise _MismatchError(f"{name} {each.fault}")
+        self._doubts += [f"a result {NOISE}"] if faults else []
+        return found
 
-def _typical_size(array: Any) -> float:
-    """The median magnitude, which one huge element cannot raise."""
-    import numpy as np
+    def _beyond_rounding(
+        self, trial: Trial, old: Results, faults: dict[str, Difference]
+    ) -> dict[str, Difference]:
+        """On inputs far from the usual, rounding can grow to any size."""
+        moved = self._differences(old, self._afresh(self._pair.before, nudged(trial.inputs)))
 
-    if not _is_inexact(array):
-        return 0.0
-    sizes = np.abs(_widened(array))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    return float(np.median(sizes)) if sizes.size else 0.0
+        def is_real(name: str, each: Difference) -> bool:
+            own = moved.get(name, Difference())
+            if own.fault and own.size == 0:  # An integer or a NaN has changed.
+                return False
+            return each.size == 0 or each.size > _ROUNDING_PER_NUDGE * own.size
+
+        return {n: each for n, each in faults.items() if each.fault != NOISE and is_real(n, each)}

@@ -1,164 +1,175 @@
 """Runs the functions of a model as `tf.saved_model.load` gives them."""
 
-import collections
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tf_plugin._verify.comparison import Results
+from tf_plugin._verify import branches, gradients
+from tf_plugin._verify.arrays import Results, as_array
+from tf_plugin._verify.calls import once_or_twice
+from tf_plugin._verify.code import Branch, Code
+from tf_plugin._verify.models import Model
+from tf_plugin._verify.state import export_table, is_mutable, makes_table, table_results
 
-# Loading runs these, and running them again would spoil the model.
-_LIFE_CYCLE = ("_create_resource", "_initialize", "_destroy_resource")
-_MOST_SEPARATE_OUTPUTS = 4
+# Objects by the names that they have in both models.
+Objects = Mapping[str, int]
 
 
 class Loaded:
-    """The objects of one loaded model, by path."""
+    """The objects of one loaded model, by number."""
 
-    def __init__(self, saved_model: Any, folder: str) -> None:
+    def __init__(self, model: Model) -> None:
         import tensorflow as tf
         from tensorflow.python.saved_model import load
 
-        self._objects = saved_model.meta_graphs[0].object_graph_def
-        self._children = [
-            {edge.local_name: edge.node_id for edge in node.children}
-            for node in self._objects.nodes
-        ]
-        # This is what tf.saved_model.load runs. It also gives each object by number.
-        self._loader = load.Loader(
-            self._objects,
-            saved_model,
-            folder,
+        self.program = model.program
+        self.nodes = model.meta_graph.object_graph_def.nodes
+        # This is what tf.saved_model.load runs, but on our proto.
+        self.get = load.Loader(
+            model.meta_graph.object_graph_def,
+            model.saved_model,
+            model.folder,
             tf.train.CheckpointOptions(),
             tf.saved_model.LoadOptions(),
             None,
+        ).get
+
+    def table_op(self, number: int) -> Any:
+        """The op that makes it, if it is a table."""
+        if not self.nodes[number].HasField("resource"):
+            return None
+        makers = getattr(self.get(number)._create_resource, "concrete_functions", [])
+        return next(
+            (op for f in makers for op in f.graph.get_operations() if makes_table(op)), None
         )
 
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        """The shortest path to each object that a user may call or look into."""
-        seen = {0}
-        pending: collections.deque[tuple[int, tuple[str, ...]]] = collections.deque([(0, ())])
-        while pending:
-            number, path = pending.popleft()
-            yield path
-            node = self._objects.nodes[number]
-            for pair in node.saveable_objects.values():
-                seen |= {pair.save_function, pair.restore_function}
-            # A function's children are its traces again.
-            for edge in [] if node.HasField("function") else node.children:
-                if edge.node_id not in seen and edge.local_name not in _LIFE_CYCLE:
-                    seen.add(edge.node_id)
-                    pending.append((edge.node_id, (*path, edge.local_name)))
+    def read(self, objects: Objects) -> Results:
+        """Of those that are variables or tables."""
+        results: Results = {}
+        for name, number in objects.items():
+            if self.nodes[number].HasField("variable"):
+                results[f"variable {name}"] = as_array(self.get(number))
+            elif (op := self.table_op(number)) is not None:
+                results |= table_results(
+                    f"table {name}", *export_table(op, self.get(number).resource_handle)
+                )
+        return results
 
-    def functions_at(self, path: tuple[str, ...]) -> list[Any] | None:
-        """The traces of the object there, or None if there is no object."""
-        number = 0
-        for step in path:
-            if step not in self._children[number]:
-                return None
-            number = self._children[number][step]
-        kind = self._objects.nodes[number].WhichOneof("kind")
-        if kind == "function":
-            return list(self._loader.get(number).concrete_functions)
-        return [self._loader.get(number)] if kind == "bare_concrete_function" else []
+    def is_changeable(self, number: int) -> bool:
+        op = self.table_op(number)
+        return bool(self.nodes[number].HasField("variable") or (op is not None and is_mutable(op)))
 
+    @contextlib.contextmanager
+    def put_back(self, objects: Objects) -> Iterator[None]:
+        import tensorflow as tf
 
-def input_specs(function: Any) -> list[Any]:
-    import tensorflow as tf
-
-    leaves = tf.nest.flatten(function.structured_input_signature)
-    return [leaf for leaf in leaves if isinstance(leaf, tf.TypeSpec)]
-
-
-def interface_of(function: Any) -> object:
-    """What a caller can see of it without running it."""
-    from tensorflow.python.saved_model.nested_structure_coder import encode_structure
-
-    structures = function.structured_input_signature, function.structured_outputs
-    return encode_structure(structures), [each.shape for each in _outputs_of(function)]
+        with contextlib.ExitStack() as stack:
+            for number in objects.values():
+                each = self.get(number)
+                if (op := self.table_op(number)) is None:
+                    stack.callback(each.assign, each.read_value())
+                else:
+                    keys, values = export_table(op, each.resource_handle)
+                    stack.callback(
+                        tf.raw_ops.LookupTableImportV2,
+                        table_handle=each.resource_handle,
+                        keys=keys,
+                        values=values,
+                    )
+            yield
 
 
-def is_differentiable(function: Any) -> bool:
-    floats = [each for each in function.inputs if each.dtype.is_floating]
-    return any(each.dtype.is_floating for each in _outputs_of(function)) and bool(
-        floats or function.trainable_variables
-    )
+class Trace:
+    """One trace of the function that is object `number`. It may change `state`."""
 
+    def __init__(
+        self, loaded: Loaded, number: int, index: int, stored_name: str, state: Objects
+    ) -> None:
+        self._loaded = loaded
+        self._stored_name = stored_name
+        self._state = state
+        self._object = loaded.get(number)
+        traces = getattr(self._object, "concrete_functions", [self._object])
+        self._trace, self._earlier = traces[index], traces[:index]
 
-def outputs_and_state(function: Any, inputs: list[Any]) -> Results:
-    with _variables_put_back(function):
-        results = {f"output {i}": each for i, each in enumerate(_call(function, inputs))}
-        results |= {
-            f"variable {i} ({each.name})": each.read_value()
-            for i, each in enumerate(function.variables)
+    def outputs(self) -> list[Any]:
+        """Taking a gradient appends others."""
+        import tensorflow as tf
+
+        declared = tf.nest.flatten(self._trace.structured_outputs, expand_composites=True)
+        return list(self._trace.outputs[: sum(each is not None for each in declared)])
+
+    def values(self, code: Code, inputs: list[Any]) -> Results:
+        def call() -> Results:
+            return {f"output {i}": as_array(each) for i, each in enumerate(self._call(inputs))}
+
+        with self._loaded.put_back(self._state):
+            return once_or_twice(call, code) | self._loaded.read(self._state)
+
+    def gradients(
+        self, target: str, positions: Sequence[int], variables: Objects, inputs: list[Any]
+    ) -> Results:
+        import tensorflow as tf
+
+        tensors = enumerate(tf.nest.flatten(inputs, expand_composites=True))
+        watched = {
+            f"input {i}": each for i, each in tensors if gradients.is_differentiable(each.dtype)
         }
-    return _as_arrays(results)
-
-
-def gradients(function: Any, inputs: list[Any]) -> Results:
-    """Of each output alone, since one that is left out can turn None into zeros or NaN."""
-    import tensorflow as tf
-
-    tensors = tf.nest.flatten(inputs, expand_composites=True)
-    sources = {f"input {i}": each for i, each in enumerate(tensors) if each.dtype.is_floating}
-    sources |= {
-        f"variable {i} ({each.name})": each for i, each in enumerate(function.trainable_variables)
-    }
-    floats = [i for i, each in enumerate(_outputs_of(function)) if each.dtype.is_floating]
-    targets = {f"output {i}": [i] for i in floats[:_MOST_SEPARATE_OUTPUTS]}
-    if len(floats) > _MOST_SEPARATE_OUTPUTS:
-        targets["all outputs"] = floats
-    results = {}
-    for target, positions in targets.items():
-        with _variables_put_back(function):
+        sources = watched | {
+            f"variable {name}": self._loaded.get(n) for name, n in variables.items()
+        }
+        with self._loaded.put_back(self._state):
             # A persistent tape would make TensorFlow build gradients of every order.
             with tf.GradientTape() as tape:
-                tape.watch(list(sources.values()))
-                outputs = _call(function, inputs)
+                tape.watch(list(watched.values()))
+                outputs = self._call(inputs)
             ys = [outputs[i] for i in positions]
-            # Ones would hide a fault under a softmax or a normalization.
-            weights = [
-                tf.cast(tf.random.stateless_normal(y.shape, [1, i]), y.dtype)
-                for i, y in enumerate(ys)
-            ]
-            for source, gradient in tape.gradient(ys, sources, weights).items():
-                results[f"the gradient of {target} for {source}"] = gradient
-    return _as_arrays(results)
+            found = tape.gradient(ys, sources, gradients.weights_for(ys))
+        return {
+            gradients.name_of_gradient(target, name): as_array(found.pop(name)) for name in sources
+        }
+
+    def unreached(self, wanted: Sequence[Branch], inputs: list[list[Any]]) -> list[Branch]:
+        run = functools.partial(self._run_with_probes, inputs)
+        return branches.unreached(self._loaded.program, self._stored_name, wanted, run)
+
+    def _run_with_probes(self, inputs: list[list[Any]], graph_def: Any) -> None:
+        import tensorflow as tf
+        from tensorflow.python.saved_model.function_deserialization import load_function_def_library
+
+        function = load_function_def_library(graph_def.library)[self._stored_name]
+        for each in inputs:
+            with self._loaded.put_back(self._state):
+                function._call_flat(
+                    tf.nest.flatten(each, expand_composites=True), self._trace.captured_inputs
+                )
+
+    def _call(self, inputs: list[Any]) -> list[Any]:
+        import tensorflow as tf
+        from tensorflow.python.saved_model.function_deserialization import (
+            _concrete_function_callable_with,
+        )
+
+        signature, values = self._trace.structured_input_signature, iter(inputs)
+        args, kwargs = tf.nest.map_structure(
+            lambda leaf: next(values) if isinstance(leaf, tf.TypeSpec) else leaf, signature
+        )
+        if self._object is self._trace and self._trace._function_type is None:
+            # An export this old has only the names of its tensors.
+            flat = tf.nest.flatten(inputs, expand_composites=True)
+            args, kwargs = (), dict(zip(self._trace._arg_keywords, flat, strict=True))
+        # The function takes the first trace that fits, so a user has to ask for a later one.
+        is_hidden = any(
+            _concrete_function_callable_with(f, (args, kwargs), False) for f in self._earlier
+        )
+        result = (self._trace if is_hidden else self._object)(*args, **kwargs)
+        return [
+            each for each in tf.nest.flatten(result, expand_composites=True) if tf.is_tensor(each)
+        ]
 
 
-def _outputs_of(function: Any) -> list[Any]:
-    """Taking a gradient appends others."""
-    import tensorflow as tf
+def restart_random_ops() -> None:
+    from tensorflow.python.eager import context
 
-    declared = tf.nest.flatten(function.structured_outputs, expand_composites=True)
-    return list(function.outputs[: sum(each is not None for each in declared)])
-
-
-def _call(function: Any, inputs: list[Any]) -> list[Any]:
-    import tensorflow as tf
-
-    result = function._call_flat(
-        tf.nest.flatten(inputs, expand_composites=True), function.captured_inputs
-    )
-    return [each for each in tf.nest.flatten(result, expand_composites=True) if tf.is_tensor(each)]
-
-
-def _as_arrays(tensors: dict[str, Any]) -> Results:
-    import numpy as np
-    import tensorflow as tf
-
-    def as_array(tensor: Any) -> Any:
-        tensor = tf.convert_to_tensor(tensor)
-        return np.asarray(tensor.numpy(), object if tensor.dtype == tf.string else None)
-
-    return {name: None if tensor is None else as_array(tensor) for name, tensor in tensors.items()}
-
-
-@contextlib.contextmanager
-def _variables_put_back(function: Any) -> Iterator[None]:
-    saved = [(each, each.read_value()) for each in function.variables]
-    try:
-        yield
-    finally:
-        for variable, value in saved:
-            variable.assign(value)
+    context.context().clear_kernel_cache()

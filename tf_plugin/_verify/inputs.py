@@ -1,133 +1,70 @@
-"""The user's inputs, and seeded ones where there are none."""
+"""Chooses the inputs of one check: the user's first, and invented ones in the gaps."""
 
-import io
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tf_plugin._models.files import as_one_line
+from tf_plugin._verify.code import Feature
+from tf_plugin._verify.given import Given, Parameter
+from tf_plugin._verify.invented import SMALLEST, STYLES, Style, invent, variations
 
 
-class CannotInventError(Exception):
-    pass
+class Trial(NamedTuple):
+    inputs: list[Any]
+    style: Style | None  # None if nothing was invented
+    is_variation: bool = False
 
 
-class _Style(NamedTuple):
-    rank: int  # where the model leaves it open
-    size: int  # of a dimension, likewise
-    integers: range
-    signed: bool
-    words: tuple[bytes, ...]
-
-
-# From the most telling to the most likely to be accepted. An empty string is a valid tf.Example.
-_WORDS = (b"a", b"b", b"1", b"the", b"Hello world")
-_STYLES = (
-    _Style(2, 3, range(10), True, _WORDS),
-    _Style(1, 2, range(2), False, (b"0", b"1")),
-    _Style(2, 32, range(2), False, _WORDS),
-    _Style(1, 1, range(1, 2), False, (b"",)),
-    _Style(0, 1, range(1), False, (b"",)),
-)
-
-
-class Inputs:
-    """An array named `x` feeds every input of that name, and `signature/x` only one."""
-
-    def __init__(self, path: str | None) -> None:
-        self._path = path
-        self._arrays = {} if path is None else _read(path)
-        self._unused = set(self._arrays)
-
-    def candidates(self, owner: str, specs: Sequence[Any], strict: bool) -> Iterator[list[Any]]:
-        """Values for `specs`, best first. With `strict`, the user's must fit and always stay."""
-        given = [self._given(owner, spec, strict) for spec in specs]
-        sources = (
-            [given]
-            if strict or all(each is None for each in given)
-            else [given, [None] * len(specs)]
-        )
-        for values in sources:
-            for style in _STYLES if any(each is None for each in values) else _STYLES[:1]:
-                yield [
-                    _invent(spec, style, f"{owner}/{index}") if value is None else value
-                    for index, (spec, value) in enumerate(zip(specs, values, strict=True))
-                ]
-
-    def check_all_used(self) -> None:
-        if self._unused:
-            raise ValueError(
-                f"{self._path} has arrays that are no input of the model: "
-                f"{', '.join(sorted(self._unused))}; name each after an input"
-            )
-
-    def _given(self, owner: str, spec: Any, strict: bool) -> Any:
-        import numpy as np
-        import tensorflow as tf
-
-        if not isinstance(spec, tf.TensorSpec):
-            return None
-        keys = [key for key in (f"{owner}/{spec.name}", spec.name) if key in self._arrays]
-        if not keys:
-            return None
-        array = self._arrays[keys[0]]
-        if spec.dtype == tf.string:
-            fits = array.dtype.kind in "SU"
-        else:
-            fits = array.dtype.kind in "biufc" and np.can_cast(
-                array.dtype, spec.dtype.as_numpy_dtype, "same_kind"
-            )
-            fits |= array.dtype.kind in "iu" and spec.dtype.is_integer
-        if fits and spec.shape.is_compatible_with(array.shape):
-            self._unused -= set(keys)
-            return tf.constant(
-                array if spec.dtype == tf.string else array.astype(spec.dtype.as_numpy_dtype)
-            )
-        if strict:
-            raise ValueError(
-                f"array {keys[0]} of {self._path} is {array.dtype} {array.shape}, but {owner} "
-                f"takes {spec.dtype.name} {spec.shape}: change it, or name it "
-                f"SIGNATURE/{spec.name} for another signature"
-            )
-        return None
-
-
-def _read(path: str) -> dict[str, Any]:
-    import numpy as np
+def parameters_of(named: Iterable[tuple[str, Any]], features: Sequence[Feature]) -> list[Parameter]:
+    """A feature goes by the position of its tensor, and some parameters have several."""
     import tensorflow as tf
 
-    with as_one_line("read", path), tf.io.gfile.GFile(path, "rb") as file:
-        data = file.read()
-    try:
-        return dict(np.lib.npyio.NpzFile(io.BytesIO(data)))
-    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(
-            f"{path} is not an .npz file of plain arrays ({error}): write it with numpy.savez"
-        ) from None
+    parameters, position = [], 0
+    for name, spec in named:
+        positions = range(position, position + len(tf.nest.flatten(spec, expand_composites=True)))
+        own = [each for each in features if each.input < 0 or each.input in positions]
+        is_string = getattr(spec, "dtype", None) == tf.string
+        parameters.append(Parameter(name, spec, own if is_string else []))
+        position = positions.stop
+    return parameters
 
 
-def _invent(spec: Any, style: _Style, seed: str) -> Any:
-    import numpy as np
-    import tensorflow as tf
+class Trials:
+    def __init__(
+        self, given: Given, owner: str, parameters: Sequence[Parameter], is_signature: bool
+    ) -> None:
+        self._owner = owner
+        self._parameters = parameters
+        self._readings, self._binding = given.readings(owner, parameters, is_signature)
 
-    if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
-        raise CannotInventError(f"no {type(spec).__name__} can be invented as an input")
-    random = np.random.default_rng(zlib.crc32(seed.encode()))
-    sizes = [None] * style.rank if spec.shape.rank is None else spec.shape
-    shape = [style.size if size is None else size for size in sizes]
-    dtype = spec.dtype
-    if dtype == tf.string:
-        array = np.array(style.words, object)[random.integers(len(style.words), size=shape)]
-    elif dtype.is_floating or dtype.is_complex:
-        array = random.normal(size=shape) if style.signed else random.uniform(0.1, 0.9, shape)
-    elif dtype.is_integer or dtype.is_bool:
-        array = random.integers(style.integers.start, style.integers.stop, shape)
-    else:
-        raise CannotInventError(f"no {dtype.name} can be invented as an input")
-    dense = tf.constant(np.asarray(array, dtype.as_numpy_dtype), dtype)
-    if isinstance(spec, tf.RaggedTensorSpec):
-        return tf.RaggedTensor.from_tensor(
-            dense, ragged_rank=spec.ragged_rank, row_splits_dtype=spec.row_splits_dtype
-        )
-    return tf.sparse.from_dense(dense) if isinstance(spec, tf.SparseTensorSpec) else dense
+    def run(self, accepts: Callable[[Trial], bool], thorough: bool, cheap: bool = False) -> None:
+        """Offers trials to `accepts`. Unless `thorough`, one invented input is enough."""
+        styles = (SMALLEST, *STYLES) if cheap else STYLES
+        accepted = False
+        for reading in self._readings[: 1 if cheap else None]:
+            accepted |= self._complete(reading, styles, accepts, thorough and not accepted)
+        if not self._readings or (thorough if accepted else not self._binding):
+            self._complete([None] * len(self._parameters), styles, accepts, thorough)
+
+    def _complete(
+        self,
+        reading: list[Any],
+        styles: Sequence[Style],
+        accepts: Callable[[Trial], bool],
+        thorough: bool,
+    ) -> bool:
+        if all(value is not None for value in reading):
+            return accepts(Trial(reading, None))
+        for style in styles:
+            if accepts(Trial(self._filled(reading, style), style)):
+                for varied in variations(style) if thorough else ():
+                    accepts(Trial(self._filled(reading, varied), varied, is_variation=True))
+                return True
+        return False
+
+    def _filled(self, reading: list[Any], style: Style) -> list[Any]:
+        return [
+            invent(each.spec, style, f"{self._owner}/{i}", each.features)
+            if value is None
+            else value
+            for i, (each, value) in enumerate(zip(self._parameters, reading, strict=True))
+        ]

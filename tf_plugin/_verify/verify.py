@@ -1,165 +1,184 @@
-"""Pairs the signatures and functions of two models, and checks each pair."""
+"""Lists the checks of two models, and runs them within the time limits."""
 
+import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import gc
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tf_plugin._models.files import (
-    find_model_file,
-    folder_of,
-    is_saved_model,
-    read_model,
-)
-from tf_plugin._models.parts import open_whole_model
-from tf_plugin._models.signatures import public_signatures
+from tf_plugin._loader import native
+from tf_plugin._models.files import is_saved_model
+from tf_plugin._models.parts import open_whole_model, outputs_of
+from tf_plugin._models.scratch import Scratch, with_scratch
+from tf_plugin._models.sources import find_source
+from tf_plugin._options import as_names
 from tf_plugin._runtime.hooks import switched
-from tf_plugin._verify import functions, signatures
-from tf_plugin._verify.comparison import Pair, check, first_line
-from tf_plugin._verify.findings import Check, Verification
-from tf_plugin._verify.inputs import Inputs
+from tf_plugin._text.terminal import errors_in_one_line
+from tf_plugin._verify.clock import Clock, OutOfTimeError
+from tf_plugin._verify.comparison import Judge
+from tf_plugin._verify.findings import Check, Verdict, Verification
+from tf_plugin._verify.function_checks import FunctionChecks
+from tf_plugin._verify.given import Inputs
+from tf_plugin._verify.jobs import MISSING, Job, Stage, failure_of, first_line
+from tf_plugin._verify.models import Model, read_models
+from tf_plugin._verify.plan import CHECK_TIMEOUT, TIMEOUT, TOLERANCE, Plan
+from tf_plugin._verify.session_checks import SessionChecks
 
-TOLERANCE = 1e-4
-
-
-@dataclass(frozen=True)
-class Plan:
-    inputs: Inputs
-    outputs: list[str]  # of a GraphDef
-    signatures_only: bool
-    tolerance: float = TOLERANCE
+Progress = Callable[[str], None]
 
 
-class _Model(NamedTuple):
-    proto: Any
-    folder: str | None  # None for a GraphDef
-    meta_graphs: dict[str, Any]  # by their tags
-
-
-def verify_models(
-    before: str, after: str, plan: Plan, progress: Callable[[str], None]
+def verify(
+    before: str | os.PathLike[str],
+    after: str | os.PathLike[str],
+    *,
+    inputs: Inputs = None,
+    tolerance: float = TOLERANCE,
+    strict: bool = False,
+    timeout: float = TIMEOUT,
+    check_timeout: float = CHECK_TIMEOUT,
+    outputs: str | Iterable[str] = (),
+    feeds: str | Iterable[str] = (),
+    signatures_only: bool = False,
 ) -> Verification:
-    old, new = _read(before, plan), _read(after, plan)
-    if (old.folder is None) != (new.folder is None):
-        raise ValueError(f"of {before} and {after}, one is a SavedModel and the other a GraphDef")
-    checks = []
-    with switched(on=False):
-        for tags in old.meta_graphs:
-            progress("Loading both models in Sessions")
-            for each in _check_signatures(old, new, tags, plan):
-                checks.append(each)
-                progress(f"Checked {each.subject}")
-        if old.folder is not None and old.proto.meta_graphs[0].HasField("object_graph_def"):
-            progress("Loading both models in Python")
-            for each in _check_functions(old, new, plan):
-                checks.append(each)
-                progress(f"Checked {len(checks)}: {each.subject}")
-    verification = Verification(tuple(checks), plan.tolerance)
-    if verification.having("passed") and not verification.having("failed"):
-        plan.inputs.check_all_used()
+    """Runs two models and compares them. The result is true if they can be taken for the same.
+
+    `inputs` maps names to values, or is the path of an .npz file, a TFRecord file or the JSON
+    body of a predict request. A model or an input that cannot be read is a ValueError.
+    """
+    native()  # Says what to install, if anything is missing.
+    kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
+    with errors_in_one_line():
+        plan = Plan(inputs, kept, fed, signatures_only, tolerance, strict, timeout, check_timeout)
+        return verify_sources(os.fsdecode(before), os.fsdecode(after), plan, lambda _: None)
+
+
+def verify_sources(before: str, after: str, plan: Plan, progress: Progress) -> Verification:
+    def work(scratch: Scratch) -> Verification:
+        old, new = (find_source(path, scratch, progress) for path in (before, after))
+        if is_saved_model(old.file) != is_saved_model(new.file):
+            raise ValueError(
+                f"of {before} and {after}, one is a SavedModel and the other a GraphDef"
+            )
+        with old.named_in_errors(), new.named_in_errors():
+            outputs, notes = outputs_of(
+                open_whole_model(old.file), old.file, plan.outputs, plan.feeds
+            )
+            open_whole_model(new.file)
+            named = dataclasses.replace(plan, outputs=outputs)
+            verification = verify_files(old.file, new.file, named, scratch, progress)
+        return dataclasses.replace(
+            verification, notes=tuple(dict.fromkeys([*old.notes, *new.notes, *notes]))
+        )
+
+    return with_scratch(work)
+
+
+def verify_files(
+    before: str, after: str, plan: Plan, scratch: Scratch, progress: Progress
+) -> Verification:
+    from tensorflow.python.eager import context
+
+    clock = Clock(plan.timeout, plan.check_timeout)
+    with switched(on=False), context.eager_mode(), _fewer_collections(), contextlib.closing(clock):
+        given = plan.given
+        progress("Reading both models")
+        numbering = native().Numbering()
+        old, new = read_models(before, numbering), read_models(after, numbering)
+        checks = [
+            Check(
+                f"MetaGraph {tags}", *MISSING[:2], kind="signature", signature=f"MetaGraph {tags}"
+            )
+            for tags in old
+            if tags not in new
+        ]
+        stages = _stages(old, new, plan, Judge(clock, plan.tolerance), scratch)
+        checks += _run(stages, clock, progress)
+    verification = Verification(tuple(checks), plan.tolerance, plan.strict)
+    if not verification.having("failed") and not verification.having("unchecked"):
+        given.check_all_used()
     return verification
 
 
-def _read(path: str, plan: Plan) -> _Model:
-    file = find_model_file(path)
-    open_whole_model(file, plan.outputs)
-    proto = read_model(file)
-    if not is_saved_model(file):
-        return _Model(proto, None, {"": signatures.as_meta_graph(proto, plan.outputs)})
-    by_tags = {",".join(sorted(each.meta_info_def.tags)): each for each in proto.meta_graphs}
-    return _Model(proto, folder_of(file), by_tags)
+def _stages(
+    old: dict[str, Model], new: dict[str, Model], plan: Plan, judge: Judge, scratch: Scratch
+) -> list[Stage]:
+    pairs = {tags: (old[tags], new[tags]) for tags in old if tags in new}
+    sessions = [
+        SessionChecks(
+            pair, f" of MetaGraph {tags}" if len(old) > 1 else "", plan, judge, scratch.new_folder
+        )
+        for tags, pair in pairs.items()
+    ]
+    python = [
+        FunctionChecks(pair, plan, judge, scratch.new_folder)
+        for pair in pairs.values()
+        if len(old) == 1 and pair[0].meta_graph.HasField("object_graph_def")
+    ]
+    if pairs:
+        plan.given.check_names(
+            {name: each for stage in sessions for name, each in stage.signatures.items()},
+            [name for stage in python for name in stage.input_names],
+        )
+    return [*sessions, *python]
 
 
-def _load_both(subject: str, old: Callable[[], Any], new: Callable[[], Any]) -> list[Any] | Check:
-    loaded = []
-    for load in (old, new):
+def _run(stages: Sequence[Stage], clock: Clock, progress: Progress) -> list[Check]:
+    total = sum(len(stage.jobs) for stage in stages)
+    checks, count = [], 0
+    for stage in stages:
+        with contextlib.closing(stage):
+            obstacle = None
+            if any(callable(job.run) for job in stage.jobs):
+                progress(f"Check {count + 1} of {total}: loading both models in {stage.loader}")
+                obstacle = _load(stage, clock)
+            for job in stage.jobs:
+                count += 1
+                progress(f"Check {count} of {total}: {job.subject}")
+                if (found := _verdict(job, obstacle, clock)) is not None:
+                    status, reason, largest, unreached = found
+                    checks.append(
+                        Check(
+                            job.subject, status, reason, largest, job.kind, job.signature, unreached
+                        )
+                    )
+    return checks
+
+
+def _load(stage: Stage, clock: Clock) -> Verdict | None:
+    for side in (0, 1):
         try:
-            loaded.append(load())
+            clock.run(functools.partial(stage.load, side), stage.cancel)
+        except OutOfTimeError as error:
+            return Verdict("unchecked", str(error))
         except Exception as error:  # Loaders raise errors of many types.
-            if loaded:
-                return Check(subject, "failed", f"the model does not load ({first_line(error)})")
-            return Check(subject, "unchecked", f"the original does not load ({first_line(error)})")
-    return loaded
+            return failure_of(side, "does not load", error)
+    return None
 
 
-def _check_signatures(old: _Model, new: _Model, tags: str, plan: Plan) -> Iterator[Check]:
-    suffix = f" of MetaGraph {tags}" if len(old.meta_graphs) > 1 else ""
-    if tags not in new.meta_graphs:
-        yield Check(f"MetaGraph {tags}", "failed", "it is missing")
-        return
-    wanted, present = (public_signatures(each.meta_graphs[tags]) for each in (old, new))
-    if not wanted:
-        return
-    with signatures.new_session() as first, signatures.new_session() as second:
-        served = _load_both(
-            f"signatures{suffix}",
-            lambda: signatures.Served(first, old.meta_graphs[tags], old.folder),
-            lambda: signatures.Served(second, new.meta_graphs[tags], new.folder),
-        )
-        if isinstance(served, Check):
-            yield served
-            return
-        for name, definition in wanted.items():
-            subject = "the outputs" if old.folder is None else f"signature {name}{suffix}"
-            if name not in present:
-                yield Check(subject, "failed", "it is missing")
-                continue
-            specs, others = (
-                signatures.specs_of(each.inputs) for each in (definition, present[name])
-            )
-            if specs != others or signatures.specs_of(definition.outputs) != signatures.specs_of(
-                present[name].outputs
-            ):
-                yield Check(subject, "failed", "its inputs or outputs are declared differently")
-                continue
-            pair = Pair(subject, served[0].runner(name), served[1].runner(name))
-            yield check(
-                pair,
-                plan.inputs.candidates(name, list(specs.values()), strict=True),
-                plan.tolerance,
-            )
+def _verdict(job: Job, obstacle: Verdict | None, clock: Clock) -> Verdict | None:
+    import tensorflow as tf
+
+    if not callable(job.run):
+        return job.run
+    if obstacle is not None:
+        return obstacle
+    try:
+        with clock.one_check():
+            clock.insist_on_time()
+            return job.run()
+    except OutOfTimeError as error:
+        return Verdict("unchecked", str(error))
+    except tf.errors.OpError as error:
+        return Verdict("unchecked", f"it cannot be compared ({first_line(error)})")
 
 
-def _check_functions(old: _Model, new: _Model, plan: Plan) -> Iterator[Check]:
-    loaded = _load_both(
-        "functions",
-        *(functools.partial(functions.Loaded, each.proto, str(each.folder)) for each in (old, new)),
-    )
-    if isinstance(loaded, Check):
-        yield loaded
-        return
-    checked = set()
-    for path in loaded[0].paths():
-        traces, others = (each.functions_at(path) for each in loaded)
-        if not traces or (plan.signatures_only and path[0] != "signatures"):
-            continue
-        name = ".".join(path)
-        if others is None or len(others) != len(traces):
-            yield Check(f"function {name}", "failed", "it is missing, or has other traces")
-            continue
-        for index, (trace, other) in enumerate(zip(traces, others, strict=True)):
-            if (trace.name, other.name) not in checked:
-                checked.add((trace.name, other.name))
-                subject = f"function {name}" + (f" (trace {index})" if len(traces) > 1 else "")
-                yield from _check_trace(subject, path[-1], trace, other, plan)
-
-
-def _check_trace(subject: str, name: str, old: Any, new: Any, plan: Plan) -> Iterator[Check]:
-    if functions.interface_of(old) != functions.interface_of(new):
-        yield Check(subject, "failed", "its inputs or outputs are declared differently")
-        return
-    parts = [(subject, functions.outputs_and_state)]
-    if functions.is_differentiable(old) and not plan.signatures_only:
-        parts.append((f"gradients of {subject}", functions.gradients))
-    for title, run in parts:
-        pair = Pair(
-            title,
-            functools.partial(run, old),
-            functools.partial(run, new),
-            run is functions.gradients,
-        )
-        yield check(
-            pair,
-            plan.inputs.candidates(name, functions.input_specs(old), strict=False),
-            plan.tolerance,
-        )
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A loaded model has millions of objects, and the collector would walk them again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 100_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -1,0 +1,93 @@
+"""Compares what two Sessions have loaded, and what their savers write and read."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+
+from tf_plugin._verify.arrays import Results
+from tf_plugin._verify.findings import Verdict, worst_of
+from tf_plugin._verify.jobs import MISSING, failure_of
+from tf_plugin._verify.models import Model
+from tf_plugin._verify.plan import Plan
+from tf_plugin._verify.sessions import Served
+from tf_plugin._verify.state import checkpoint_parts, compare_state
+
+# Each fetch has Grappler go through the graph, and copies what it gets.
+_FETCHES = 4
+_LEAST_BYTES_PER_FETCH = 16 << 20
+
+
+def paired_state(served: Sequence[Served], has_objects: bool) -> set[str]:
+    """The variables and tables that have a partner of the same name."""
+    old, new = ({*each.variables, *each.tables} for each in served)
+    if not has_objects:
+        return old & new
+    # A TF2 export goes by objects: two of one model can give `dense_1` to different layers.
+    return new if new <= old else set()
+
+
+def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan) -> Verdict | None:
+    from tensorflow.python.lib.io.file_io import filecmp
+
+    has_objects = models[0].meta_graph.HasField("object_graph_def")
+    names = paired_state(served, has_objects)
+    if not has_objects and not plan.signatures_only:
+        names |= {*served[0].variables, *served[0].tables}
+    old, new = ({each.filename for each in model.meta_graph.asset_file_def} for model in models)
+    if not names and not old & new:
+        return None
+    for name in sorted(old & new):
+        paths = [os.path.join(str(model.folder), "assets", name) for model in models]
+        if not filecmp(*paths):
+            return Verdict("failed", f"asset {name} has other content")
+    for each in served:
+        each.open()
+    return compare_state(_parts(served, names), plan.tolerance)
+
+
+def compare_savers(
+    served: Sequence[Served], has_objects: bool, folder: str, tolerance: float
+) -> Verdict | None:
+    if not served[0].saver_def or not (served[0].variables or served[0].tables):
+        return None
+    if not served[1].saver_def:
+        return MISSING
+    paired = paired_state(served, has_objects)
+    # Weights that are equal, as new biases are, would hide a mix-up.
+    shifted = sorted(paired & served[0].variables.keys())
+    prefixes = [os.path.join(folder, name) for name in ("before", "after")]
+    os.makedirs(folder, exist_ok=True)
+    try:
+        for index, each in enumerate(served):
+            try:
+                each.open()
+                shift = each.shifter(shifted)
+                shift()
+                each.save(prefixes[index])
+                shift()
+                each.restore(prefixes[0])
+            except Exception as error:  # The saver is the model's own code.
+                return failure_of(index, "fails", error)
+        written = checkpoint_parts(prefixes[0], prefixes[1], with_object_graph=bool(paired))
+        verdict = compare_state(written, tolerance)
+        if verdict.status == "failed":
+            return verdict
+        restored = compare_state(_parts(served, paired), tolerance)
+        return worst_of([verdict, restored._replace(reason=f"after a restore, {restored.reason}")])
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _parts(served: Sequence[Served], names: set[str]) -> Iterator[tuple[Results, Results]]:
+    sizes = {name: served[0].bytes_of(name) for name in sorted(names)}
+    most = max(sum(sizes.values()) / _FETCHES, _LEAST_BYTES_PER_FETCH)
+    batches: list[list[str]] = [[]]
+    filled = 0
+    for name, size in sizes.items():
+        if filled + size > most and batches[-1]:
+            batches.append([])
+            filled = 0
+        batches[-1].append(name)
+        filled += size
+    for batch in batches:
+        yield served[0].read(batch), served[1].read(batch)
