@@ -122,7 +122,7 @@ def _rewrite(
         after["bytes"] = tf.io.gfile.stat(graph).length
         if folder is not None:
             _copy_companions(folder, names, new, request)
-        return _verified(file, new, outputs, request, scratch)
+        return _verified(file, graph, outputs, request, scratch)
 
     def write_archive(new: str) -> Verification | None:
         unpacked = os.path.join(scratch.new_folder(), "model")

@@ -1,0 +1,1 @@
+"""Plants seeded faults in rewritten models, to see what `verify` makes of them."""

@@ -1,0 +1,56 @@
+"""Verifies a mutant for each seed: python -m mutants FIRST END [--itself]"""
+
+import argparse
+import collections
+import functools
+import sys
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+
+import tf_plugin
+from mutants.models import MODELS
+from mutants.trials import OUTCOMES, Subject
+
+
+def mutate(subjects):
+    counts = collections.defaultdict(collections.Counter)
+    for seed, subject in subjects:
+        trial = subject.trial(seed)
+        print(seed, subject.source.name, *trial, sep=" | ", flush=True)
+        counts[trial.fault][trial.outcome] += 1
+    counts = dict(sorted(counts.items())) | {"all": sum(counts.values(), collections.Counter())}
+    print("\n| Fault |", " | ".join(OUTCOMES), "|\n" + "|---" * (1 + len(OUTCOMES)) + "|")
+    for fault, found in counts.items():
+        print(f"| `{fault}` |", " | ".join(str(found[each]) for each in OUTCOMES), "|")
+    return counts["all"]["MISSED"] > 0
+
+
+def against_itself(subjects):
+    passed = []
+    for seed, subject in subjects:
+        result = tf_plugin.verify(subject.source, subject.source)
+        passed.append(len(result.having("passed")) == len(result.checks))
+        print(seed, subject.source.name, "passed" if passed[-1] else result, flush=True)
+    print(f"Every check passed in {sum(passed)} of {len(passed)} runs.")
+    return not all(passed)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m mutants")
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("end", type=int, help="the seed after the last")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--itself", action="store_true", help="plant no faults")
+    arguments = parser.parse_args()
+    tf.get_logger().setLevel("ERROR")
+    with tempfile.TemporaryDirectory() as folder:
+        subject = functools.cache(lambda name: Subject(name, Path(folder)))
+        names, seeds = arguments.models, range(arguments.first, arguments.end)
+        subjects = ((seed, subject(names[seed % len(names)])) for seed in seeds)
+        return (against_itself if arguments.itself else mutate)(subjects)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

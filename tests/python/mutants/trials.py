@@ -1,0 +1,53 @@
+"""Plants one fault for each seed, and gives the outcome."""
+
+import functools
+import random
+import shutil
+from typing import NamedTuple
+
+from saved_models.tools import graph_bytes
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+import tf_plugin
+from mutants.behaviour import behaviour, first_difference
+from mutants.faults import FAULTS
+from mutants.models import MODELS
+
+OUTCOMES = ("failed", "unchecked", "changes nothing", "MISSED")
+
+
+class Trial(NamedTuple):
+    outcome: str
+    fault: str
+    place: str
+    reason: str
+
+
+class Subject:
+    """A model, and the rewrite of it that gets the faults."""
+
+    def __init__(self, name, folder):
+        self.source, self.rewritten, self._mutant = (folder / f"{name} {n}" for n in range(3))
+        MODELS[name](str(self.source))
+        result = tf_plugin.optimize_saved_model(self.source, self.rewritten, verify=True)
+        # Otherwise a mutant could hide behind what is unchecked anyway.
+        assert not result.verification.having("unchecked"), str(result.verification)
+
+    @functools.cached_property
+    def _behaviour(self):
+        return behaviour(str(self.rewritten))
+
+    def trial(self, seed):
+        chance, model = random.Random(seed), SavedModel.FromString(graph_bytes(self.rewritten))
+        sites = {fault.__name__: list(fault(model.meta_graphs[0])) for fault in FAULTS}
+        fault = chance.choice([name for name in sites if sites[name]])
+        place, edit = chance.choice(sites[fault])
+        edit()
+        shutil.copytree(self.rewritten, self._mutant, dirs_exist_ok=True)
+        (self._mutant / "saved_model.pb").write_bytes(model.SerializeToString())
+        verification = tf_plugin.verify(self.source, self._mutant, check_timeout=20)
+        for status in OUTCOMES[:2]:
+            for check in verification.having(status):
+                return Trial(status, fault, place, f"{check.subject}: {check.reason}")
+        changed = first_difference(self._behaviour, behaviour(str(self._mutant)))
+        return Trial(OUTCOMES[3 if changed else 2], fault, place, changed or "")
