@@ -221,7 +221,14 @@ absl::StatusOr<int> Unfolder::Label(Frame& frame, NodeId id) {
     AppendNumber(number.value_or(-1), out);
   };
   std::string text;
-  LabelWriter(std::move(rules)).AppendNode(node, text);
+  const LabelWriter writer(std::move(rules));
+  const AttrValue* constant = FindAttr(node.def->attr(), "value");
+  if (node.def->op() == "Const" && constant != nullptr) {
+    AppendNumber(-1, text);
+    writer.AppendValue(*constant, text);  // It needs no record of its shape.
+  } else {
+    writer.AppendNode(node, text);
+  }
   TFP_RETURN_IF_ERROR(status);
   // These go by name: a placeholder, and a resource with no other.
   const AttrValue* shared =

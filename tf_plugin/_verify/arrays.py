@@ -1,5 +1,6 @@
 """Compares arrays, without much memory of its own."""
 
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,6 +30,21 @@ def as_array(value: Any) -> Any:
     return (
         None if value is None else np.asarray(value, object if isinstance(value, bytes) else None)
     )
+
+
+def without_folder(results: Results, assets: str | None) -> Results:
+    """The path of an asset says where the model lies, and that is no difference."""
+    import numpy as np
+
+    if assets is None:
+        return results
+    folder = os.fsencode(assets)
+    shorten = np.frompyfunc(lambda text: text.replace(folder, b"assets"), 1, 1)
+    return results | {
+        name: as_array(shorten(array))
+        for name, array in results.items()
+        if array is not None and array.dtype == object
+    }
 
 
 def differences(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tf_plugin._verify import branches, gradients
-from tf_plugin._verify.arrays import Results, as_array
+from tf_plugin._verify.arrays import Results, as_array, without_folder
 from tf_plugin._verify.calls import once_or_twice
 from tf_plugin._verify.code import Branch, Code
 from tf_plugin._verify.models import Model
@@ -24,6 +24,7 @@ class Loaded:
         from tensorflow.python.saved_model import load
 
         self.program = model.program
+        self.assets = model.assets
         self.nodes = model.meta_graph.object_graph_def.nodes
         # This is what tf.saved_model.load runs, but on our proto.
         self.get = load.Loader(
@@ -105,7 +106,8 @@ class Trace:
             return {f"output {i}": as_array(each) for i, each in enumerate(self._call(inputs))}
 
         with self._loaded.put_back(self._state):
-            return once_or_twice(call, code) | self._loaded.read(self._state)
+            results = once_or_twice(call, code) | self._loaded.read(self._state)
+        return without_folder(results, self._loaded.assets)
 
     def gradients(
         self, target: str, positions: Sequence[int], variables: Objects, inputs: list[Any]

@@ -1,11 +1,13 @@
 """The protos that are run, with a seed for every random op."""
 
+import os
 from typing import Any, NamedTuple
 
 from tf_plugin._loader import native
 from tf_plugin._models.files import folder_of, is_saved_model, read_model
 
 _SEED = 20_011
+_ASSETS = "saved_model_assets"
 
 
 class Model(NamedTuple):
@@ -15,6 +17,12 @@ class Model(NamedTuple):
     folder: str | None  # None for a GraphDef
     program: Any  # in native form, as it was before the seeds
     saved_model: Any
+
+    @property
+    def assets(self) -> str | None:
+        """Their folder, if it has any."""
+        has_any = self.meta_graph.asset_file_def or _ASSETS in self.meta_graph.collection_def
+        return os.path.join(str(self.folder), "assets") if has_any else None
 
 
 def read_models(file: str, numbering: Any) -> dict[str, Model]:

@@ -76,7 +76,7 @@ class SessionChecks:
         self.jobs += self._later
 
     def load(self, side: int) -> None:
-        self._served.append(Served(self._models[side].meta_graph, self._models[side].folder))
+        self._served.append(Served(self._models[side]))
         self._served[side].open()
 
     def cancel(self) -> None:
@@ -233,7 +233,7 @@ class SessionChecks:
         meta_graph = type(model.meta_graph)()
         meta_graph.CopyFrom(model.meta_graph)
         meta_graph.graph_def.CopyFrom(graph_def)
-        self._probed = [Served(meta_graph, model.folder)]
+        self._probed = [Served(model._replace(meta_graph=meta_graph))]
         try:
             yield self._probed[0]
         finally:

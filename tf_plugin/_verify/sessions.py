@@ -6,16 +6,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from tf_plugin._verify import gradients
-from tf_plugin._verify.arrays import Results, as_array
+from tf_plugin._verify.arrays import Results, as_array, without_folder
+from tf_plugin._verify.models import Model
 from tf_plugin._verify.state import export_table, is_mutable, makes_table, table_results
 
 
 class Served:
-    """`folder` is None for a frozen graph. The Session opens when it is first needed."""
+    """The Session opens when it is first needed."""
 
-    def __init__(self, meta_graph: Any, folder: str | None) -> None:
+    def __init__(self, model: Model) -> None:
         import tensorflow as tf
 
+        meta_graph, folder = model.meta_graph, model.folder
+        self._assets = model.assets
         self.graph = tf.Graph()
         self._meta_graph = meta_graph
         self._folder = folder
@@ -73,7 +76,8 @@ class Served:
     def call(self, fetches: Mapping[str, Any], feeds: Mapping[str, Any]) -> Results:
         found = self._session.run({k: v for k, v in fetches.items() if v is not None}, feeds)
         ops = [name for name, value in found.items() if value is None]
-        return {name: as_array(found.get(name)) for name in fetches if name not in ops}
+        results = {name: as_array(found.get(name)) for name in fetches if name not in ops}
+        return without_folder(results, self._assets)
 
     def element(self, name: str) -> Any:
         """A tensor, or an op if it has none. A node's name stands for its first."""
@@ -101,7 +105,7 @@ class Served:
             results |= (
                 table_results(name, *value) if name in self.tables else {name: as_array(value)}
             )
-        return results
+        return without_folder(results, self._assets)
 
     def bytes_of(self, name: str) -> int:
         value = self._state[name]
