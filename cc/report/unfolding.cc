@@ -578,6 +578,11 @@ void Unfolder::Access(const Site& site, Value& value) {
   if (op.def != nullptr && IsRandom(*op.def)) {
     ++unfolded_.draws;
     unfolded_.unseeded_draws += IsUnseeded(def, *op.def);
+  } else if (touched < 0 && op.output_count == 0 && def.op() != "Assert") {
+    // Files and streams count as one resource.
+    const int outside = Number(kArgument, {-3});
+    written_.insert(outside);
+    if (ordered_.contains(outside)) order_.Add(outside, true, value.past);
   }
   value.number = Number(kInstance, {value.number, site.scope.context});
   // To assert twice is to assert once. Any other repeat acts again.

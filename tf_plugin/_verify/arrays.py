@@ -11,6 +11,7 @@ NOISE = "is too near zero to tell a change from rounding"
 # Where large terms cancel, the rounding that is left can be all of a result.
 _NOISE_PER_TOLERANCE = 0.01
 _CHUNK = 1 << 18
+_SAMPLE_STEP = 31
 
 
 class Difference(NamedTuple):
@@ -23,13 +24,25 @@ def as_array(value: Any) -> Any:
     import numpy as np
     import tensorflow as tf
 
-    if isinstance(value, tf.IndexedSlices | tf.Variable):
+    if isinstance(value, tf.IndexedSlices):  # NumPy's zeros take no memory until they are written.
+        dense = np.zeros(value.dense_shape.numpy(), value.dtype.as_numpy_dtype)
+        np.add.at(dense, value.indices.numpy(), value.values.numpy())
+        return dense
+    if isinstance(value, tf.Variable):
         value = tf.convert_to_tensor(value)
     if isinstance(value, tf.Tensor):
         value = value._numpy()
     return (
         None if value is None else np.asarray(value, object if isinstance(value, bytes) else None)
     )
+
+
+def sample_of(value: Any) -> Any:
+    """Of a large tensor, a copy of some elements from all over it."""
+    array = as_array(value)
+    if array is None or array.size <= _CHUNK:
+        return array
+    return array.reshape(-1)[:: _SAMPLE_STEP].copy()
 
 
 def without_folder(results: Results, assets: str | None) -> Results:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+REORDERED = "its reads and writes are ordered differently, which a run shows only by luck"
+
 
 class Branch(NamedTuple):
     function: str
@@ -73,8 +75,11 @@ class Code(NamedTuple):
 
     @property
     def has_same_values(self) -> bool:
-        old, new = self.before, self.after
-        return old.values == new.values >= 0 and new.orders <= old.orders
+        return self.before.values == self.after.values >= 0 and not self.is_reordered
+
+    @property
+    def is_reordered(self) -> bool:
+        return not self.after.orders <= self.before.orders
 
     @property
     def is_same(self) -> bool:
@@ -119,8 +124,8 @@ class Code(NamedTuple):
         if changed := sorted(old.unseen_effects.keys() ^ new.unseen_effects.keys()):
             node = (old.unseen_effects | new.unseen_effects)[changed[0]]
             return f"the code differs at {node}, whose effect no result shows"
-        if not new.orders <= old.orders:
-            return "its reads and writes are ordered differently, which a run shows only by luck"
+        if self.is_reordered:
+            return REORDERED
         if not self.has_same_values and max(old.unseeded_draws, new.unseeded_draws) > 1:
             return "the code differs, and one seed for all its random ops could hide that"
         if self.for_gradients and (old.gradient_has_branches or new.gradient_has_branches):

@@ -11,6 +11,8 @@ from tf_plugin._text.terminal import one_line, printable, some_of, table
 Status = Literal["passed", "failed", "unchecked"]
 Kind = Literal["signature", "function", "gradient", "state"]
 
+NOT_RUN = "not run: both models apply the same ops to the same operands"
+
 _STATUSES: tuple[Status, ...] = ("passed", "failed", "unchecked")
 _WORST_LAST: tuple[Status, ...] = ("passed", "unchecked", "failed")
 _OTHER_KINDS = {"function": "Other functions", "gradient": "Gradients", "state": "Stored state"}
@@ -113,6 +115,8 @@ class Verification:
         if branches := list(dict.fromkeys(b for each in self.checks for b in each.unreached)):
             lines.append("No input reached these branches:")
             lines += [f"  {line}" for line in some_of(branches, _MOST_BRANCHES)] + [""]
+        if proved := sum(each.reason == NOT_RUN for each in self.checks):
+            lines.append(f"Of the gradients that passed, {proved} were {NOT_RUN}.")
         lines.append(
             f"Checks: {_counted([each.status for each in self.checks])}. The largest difference "
             f"is {self.largest_difference:.3g}; the relative tolerance is {self.tolerance:g}."

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from tf_plugin._verify import gradients
 from tf_plugin._verify.arrays import Results
 from tf_plugin._verify.code import Code, Facts, facts_from
 from tf_plugin._verify.comparison import Judge, Pair, Side
-from tf_plugin._verify.findings import Verdict, worst_of
+from tf_plugin._verify.findings import NOT_RUN, Verdict, worst_of
 from tf_plugin._verify.functions import Loaded, Objects, Trace, restart_random_ops
 from tf_plugin._verify.inputs import Trials, parameters_of
 from tf_plugin._verify.jobs import DECLARED_DIFFERENTLY, Job, failure_of
@@ -27,7 +28,7 @@ from tf_plugin._verify.state import checkpoint_parts, compare_state
 
 # Gradients that follow from the graphs are run all the same, until they have taken this long.
 _SPARE_SECONDS = 2.0
-_NOT_RUN = "not run: it follows from the same ops, in functions whose gradients passed"
+_LARGE_BYTES = 32 << 20
 
 
 class _Traces(NamedTuple):
@@ -173,6 +174,7 @@ class FunctionChecks:
         return has_floats(outputs) and (has_floats(traces.specs) or bool(self._trainable(traces)))
 
     def _runners(self, traces: _Traces) -> tuple[list[Trace], Trials]:
+        restart_random_ops()  # That also frees the graphs that earlier checks ran.
         code = self._codes[traces.names]
         state = [
             p
@@ -213,15 +215,17 @@ class FunctionChecks:
 
     def _check_gradients(self, traces: _Traces) -> Verdict:
         code = self._codes[traces.names]._replace(for_gradients=True)
-        # TensorFlow can stumble over a function that is new, or that has more than plain ops.
-        untried = code.after.delicate_functions | (code.after.functions - self._old_functions)
-        if code.is_same and untried <= self._differentiated and self._spare_seconds <= 0:
-            return Verdict("passed", _NOT_RUN)
+        if self._spare_seconds <= 0 and self._gradients_follow_from(code):
+            return Verdict("passed", NOT_RUN)
         runners, trials = self._runners(traces)
         variables = self._trainable(traces)
         targets = gradients.targets_among(
             {f"output {i}": y.dtype for i, y in enumerate(runners[0].outputs())}
         )
+
+        # Each set of gradients is as large as the weights.
+        is_large = sum(self._loaded[0].bytes_of(each.old) for each in variables) > _LARGE_BYTES
+        turn = threading.Lock() if code.is_same and is_large else None
 
         def verdicts() -> Iterator[Verdict]:
             for target, positions in targets.items():
@@ -229,7 +233,7 @@ class FunctionChecks:
                 first, second = (
                     Side(
                         functools.partial(
-                            each.gradients, target, positions, _objects(variables, side)
+                            each.gradients, target, positions, _objects(variables, side), turn
                         ),
                         each.unreached,
                         restart_random_ops,
@@ -245,6 +249,13 @@ class FunctionChecks:
         if verdict.status == "passed":
             self._differentiated |= code.after.functions
         return verdict
+
+    def _gradients_follow_from(self, code: Code) -> bool:
+        """TensorFlow can stumble over a function that is new, or that has more than plain ops."""
+        if not code.is_same or not code.after.delicate_functions <= self._differentiated:
+            return False
+        new = sorted(code.after.functions - self._old_functions - self._differentiated)
+        return self._judge.clock.run(lambda: all(map(self._loaded[1].can_differentiate, new)))
 
     def _check_state(self) -> Verdict | None:
         nodes = self._graphs[0].nodes

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tf_plugin._verify import branches, gradients
-from tf_plugin._verify.arrays import Results, as_array, without_folder
+from tf_plugin._verify.arrays import Results, as_array, sample_of, without_folder
 from tf_plugin._verify.calls import once_or_twice
 from tf_plugin._verify.code import Branch, Code
 from tf_plugin._verify.models import Model
@@ -27,14 +27,24 @@ class Loaded:
         self.assets = model.assets
         self.nodes = model.meta_graph.object_graph_def.nodes
         # This is what tf.saved_model.load runs, but on our proto.
-        self.get = load.Loader(
+        loader = load.Loader(
             model.meta_graph.object_graph_def,
             model.saved_model,
             model.folder,
             tf.train.CheckpointOptions(),
             tf.saved_model.LoadOptions(),
             None,
-        ).get
+        )
+        self.get = loader.get
+        self._library = loader._concrete_functions
+
+    def can_differentiate(self, function: str) -> bool:
+        """Builds the gradient of a function of the library, as each of its callers would."""
+        try:
+            self._library[function]._delayed_rewrite_functions.forward_backward()
+        except Exception:  # The gradient of an op can raise anything.
+            return False
+        return True
 
     def table_op(self, number: int) -> Any:
         """The op that makes it, if it is a table."""
@@ -56,6 +66,10 @@ class Loaded:
                     f"table {name}", *export_table(op, self.get(number).resource_handle)
                 )
         return results
+
+    def bytes_of(self, variable: int) -> int:
+        found = self.get(variable)
+        return int((found.shape.num_elements() or 0) * found.dtype.size)
 
     def is_changeable(self, number: int) -> bool:
         op = self.table_op(number)
@@ -110,8 +124,14 @@ class Trace:
         return without_folder(results, self._loaded.assets)
 
     def gradients(
-        self, target: str, positions: Sequence[int], variables: Objects, inputs: list[Any]
+        self,
+        target: str,
+        positions: Sequence[int],
+        variables: Objects,
+        turn: contextlib.AbstractContextManager[object] | None,
+        inputs: list[Any],
     ) -> Results:
+        """With a `turn` to wait for, only samples are kept, and only one model has more."""
         import tensorflow as tf
 
         tensors = enumerate(tf.nest.flatten(inputs, expand_composites=True))
@@ -127,10 +147,10 @@ class Trace:
                 tape.watch(list(watched.values()))
                 outputs = self._call(inputs)
             ys = [outputs[i] for i in positions]
-            found = tape.gradient(ys, sources, gradients.weights_for(ys))
-        return {
-            gradients.name_of_gradient(target, name): as_array(found.pop(name)) for name in sources
-        }
+            with turn or contextlib.nullcontext():
+                found = tape.gradient(ys, sources, gradients.weights_for(ys))
+                keep = as_array if turn is None else sample_of
+                return {gradients.name_of_gradient(target, n): keep(found.pop(n)) for n in sources}
 
     def unreached(self, wanted: Sequence[Branch], inputs: list[list[Any]]) -> list[Branch]:
         run = functools.partial(self._run_with_probes, inputs)

@@ -2,15 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tf_plugin._verify.arrays import Results
+from tf_plugin._verify.code import REORDERED, Code, Facts
 from tf_plugin._verify.findings import Verdict, worst_of
 from tf_plugin._verify.jobs import MISSING, failure_of
 from tf_plugin._verify.models import Model
 from tf_plugin._verify.plan import Plan
 from tf_plugin._verify.sessions import Served
-from tf_plugin._verify.state import checkpoint_parts, compare_state
+from tf_plugin._verify.state import checkpoint_parts, compare_state, same_bytes, same_files
 
 # Each fetch has Grappler go through the graph, and copies what it gets.
 _FETCHES = 4
@@ -27,8 +28,6 @@ def paired_state(served: Sequence[Served], has_objects: bool) -> set[str]:
 
 
 def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan) -> Verdict | None:
-    from tensorflow.python.lib.io.file_io import filecmp
-
     has_objects = models[0].meta_graph.HasField("object_graph_def")
     names = paired_state(served, has_objects)
     if not has_objects and not plan.signatures_only:
@@ -38,8 +37,12 @@ def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan
         return None
     for name in sorted(old & new):
         paths = [os.path.join(str(model.folder), "assets", name) for model in models]
-        if not filecmp(*paths):
+        if not same_bytes(*paths):
             return Verdict("failed", f"asset {name} has other content")
+    # If the same ops have read the same files, the weights need not be copied out.
+    folders = [os.path.join(str(model.folder), "variables") for model in models]
+    if old == new and _have_same_code(served, Served.facts_of_loading) and same_files(*folders):
+        return Verdict("passed")
     for each in served:
         each.open()
     return compare_state(_parts(served, names), plan.tolerance)
@@ -53,14 +56,22 @@ def compare_savers(
     if not served[1].saver_def:
         return MISSING
     paired = paired_state(served, has_objects)
-    # Weights that are equal, as new biases are, would hide a mix-up.
+    is_same = all(
+        _have_same_code(served, facts) for facts in (Served.facts_of_saving, Served.facts_of_loading)
+    )
     shifted = sorted(paired & served[0].variables.keys())
-    prefixes = [os.path.join(folder, name) for name in ("before", "after")]
-    os.makedirs(folder, exist_ok=True)
+    folders = [os.path.join(folder, name) for name in ("before", "after")]
+    prefixes = [os.path.join(each, "variables") for each in folders]
+    for each_folder in folders:
+        os.makedirs(each_folder)
     try:
         for index, each in enumerate(served):
             try:
                 each.open()
+                if is_same:
+                    each.save(prefixes[index])
+                    continue
+                # Weights that are equal, as new biases are, would hide a mix-up.
                 shift = each.shifter(shifted)
                 shift()
                 each.save(prefixes[index])
@@ -68,14 +79,25 @@ def compare_savers(
                 each.restore(prefixes[0])
             except Exception as error:  # The saver is the model's own code.
                 return failure_of(index, "fails", error)
+        if is_same and same_files(*folders):
+            return Verdict("passed")
         written = checkpoint_parts(prefixes[0], prefixes[1], with_object_graph=bool(paired))
         verdict = compare_state(written, tolerance)
-        if verdict.status == "failed":
+        if is_same or verdict.status == "failed":
             return verdict
         restored = compare_state(_parts(served, paired), tolerance)
-        return worst_of([verdict, restored._replace(reason=f"after a restore, {restored.reason}")])
+        if restored.status == "failed":
+            return restored._replace(reason=f"after a restore, {restored.reason}")
+        code = Code(*map(Served.facts_of_saving, served))
+        if code.is_reordered:
+            return Verdict("unchecked", REORDERED)
+        return worst_of([verdict, restored])
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _have_same_code(served: Sequence[Served], facts: Callable[[Served], Facts]) -> bool:
+    return all(each.saver_def for each in served) and Code(*map(facts, served)).is_same
 
 
 def _parts(served: Sequence[Served], names: set[str]) -> Iterator[tuple[Results, Results]]:

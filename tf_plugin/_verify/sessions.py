@@ -7,6 +7,7 @@ from typing import Any
 
 from tf_plugin._verify import gradients
 from tf_plugin._verify.arrays import Results, as_array, without_folder
+from tf_plugin._verify.code import Facts, facts_from
 from tf_plugin._verify.models import Model
 from tf_plugin._verify.state import export_table, is_mutable, makes_table, table_results
 
@@ -16,11 +17,13 @@ class Served:
 
     def __init__(self, model: Model) -> None:
         import tensorflow as tf
+        from tensorflow.python.saved_model import loader_impl
 
         meta_graph, folder = model.meta_graph, model.folder
         self._assets = model.assets
         self.graph = tf.Graph()
         self._meta_graph = meta_graph
+        self._program = model.program
         self._folder = folder
         self._session: Any = None
         self._is_as_saved = False
@@ -32,6 +35,7 @@ class Served:
             else:
                 saver = tf.compat.v1.train.import_meta_graph(meta_graph)
             self.saver_def = saver and saver.saver_def
+            self._init = None if folder is None else loader_impl.get_init_op(meta_graph)
             ops = self.graph.get_operations()
             self.variables = {f"variable {op.name}": op for op in ops if _makes_variable(op)}
             self.tables = {f"table {op.name}": op for op in ops if makes_table(op)}
@@ -57,10 +61,8 @@ class Served:
             prefix = os.path.join(self._folder, "variables", "variables")
             if self.saver_def and (self.variables or tf.io.gfile.exists(f"{prefix}.index")):
                 self.restore(prefix)
-            with self.graph.as_default():
-                init = loader_impl.get_init_op(self._meta_graph) if is_new else None
-                if init is not None:
-                    session.run(init, loader_impl.get_asset_tensors(self._folder, self._meta_graph))
+            if is_new and self._init is not None:
+                session.run(self._init, loader_impl.get_asset_tensors(self._folder, self._meta_graph))
         self._is_as_saved = True
         return session
 
@@ -130,6 +132,17 @@ class Served:
                         else tf.raw_ops.Assign(ref=op.outputs[0], value=moved).op
                     )
         return functools.partial(self._session.run, writes)
+
+    def facts_of_loading(self) -> Facts:
+        init = [] if self._init is None else [self._init.name]
+        return self._facts_of_saver([self.saver_def.restore_op_name, *init])
+
+    def facts_of_saving(self) -> Facts:
+        return self._facts_of_saver([self.saver_def.save_tensor_name])
+
+    def _facts_of_saver(self, fetches: list[str]) -> Facts:
+        feeds = [self.saver_def.filename_tensor_name]
+        return facts_from(functools.partial(self._program.unfold_graph, fetches, feeds))
 
     def save(self, prefix: str) -> None:
         saver = self.saver_def

@@ -1,6 +1,7 @@
 """Lists the checks of two models, and runs them within the time limits."""
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
 import gc
@@ -127,6 +128,8 @@ def _run(stages: Sequence[Stage], clock: Clock, progress: Progress) -> list[Chec
     total = sum(len(stage.jobs) for stage in stages)
     checks, count = [], 0
     for stage in stages:
+        if count:
+            gc.collect()  # The graphs of the stage before.
         with contextlib.closing(stage):
             obstacle = None
             if any(callable(job.run) for job in stage.jobs):
@@ -134,6 +137,7 @@ def _run(stages: Sequence[Stage], clock: Clock, progress: Progress) -> list[Chec
                 obstacle = _load(stage, clock)
             for job in stage.jobs:
                 count += 1
+                _release_memory()
                 progress(f"Check {count} of {total}: {job.subject}")
                 if (found := _verdict(job, obstacle, clock)) is not None:
                     status, reason, largest, unreached = found
@@ -171,6 +175,11 @@ def _verdict(job: Job, obstacle: Verdict | None, clock: Clock) -> Verdict | None
         return Verdict("unchecked", str(error))
     except tf.errors.OpError as error:
         return Verdict("unchecked", f"it cannot be compared ({first_line(error)})")
+
+
+def _release_memory() -> None:
+    """The C library would keep what each thread has freed for that thread alone."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextlib.contextmanager
