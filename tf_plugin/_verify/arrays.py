@@ -28,8 +28,6 @@ def as_array(value: Any) -> Any:
         dense = np.zeros(value.dense_shape.numpy(), value.dtype.as_numpy_dtype)
         np.add.at(dense, value.indices.numpy(), value.values.numpy())
         return dense
-    if isinstance(value, tf.Variable):
-        value = tf.convert_to_tensor(value)
     if isinstance(value, tf.Tensor):
         value = value._numpy()
     return (

@@ -12,7 +12,7 @@ from tf_plugin._verify.arrays import Results
 from tf_plugin._verify.code import Code, Facts, facts_from
 from tf_plugin._verify.comparison import Judge, Pair, Side
 from tf_plugin._verify.findings import NOT_RUN, Verdict, worst_of
-from tf_plugin._verify.functions import Loaded, Objects, Trace, restart_random_ops
+from tf_plugin._verify.functions import Loaded, Objects, Trace
 from tf_plugin._verify.inputs import Trials, parameters_of
 from tf_plugin._verify.jobs import DECLARED_DIFFERENTLY, Job, failure_of
 from tf_plugin._verify.models import Model
@@ -174,7 +174,6 @@ class FunctionChecks:
         return has_floats(outputs) and (has_floats(traces.specs) or bool(self._trainable(traces)))
 
     def _runners(self, traces: _Traces) -> tuple[list[Trace], Trials]:
-        restart_random_ops()  # That also frees the graphs that earlier checks ran.
         code = self._codes[traces.names]
         state = [
             p
@@ -202,7 +201,7 @@ class FunctionChecks:
         if old != new:
             return DECLARED_DIFFERENTLY
         first, second = (
-            Side(functools.partial(each.values, code), each.unreached, restart_random_ops)
+            Side(functools.partial(each.values, code), each.unreached, each.restart)
             for each in runners
         )
         hidden = code.writes and any(
@@ -236,7 +235,7 @@ class FunctionChecks:
                             each.gradients, target, positions, _objects(variables, side), turn
                         ),
                         each.unreached,
-                        restart_random_ops,
+                        each.restart,
                     )
                     for side, each in enumerate(runners)
                 )

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tf_plugin._runtime.kernels import kernels_named, new_kernels_name
 from tf_plugin._verify import branches, gradients
 from tf_plugin._verify.arrays import Results, as_array, sample_of, without_folder
 from tf_plugin._verify.calls import once_or_twice
@@ -60,7 +61,8 @@ class Loaded:
         results: Results = {}
         for name, number in objects.items():
             if self.nodes[number].HasField("variable"):
-                results[f"variable {name}"] = as_array(self.get(number))
+                value = self.get(number)._read_variable_op(no_copy=True)
+                results[f"variable {name}"] = as_array(value)
             elif (op := self.table_op(number)) is not None:
                 results |= table_results(
                     f"table {name}", *export_table(op, self.get(number).resource_handle)
@@ -107,6 +109,11 @@ class Trace:
         self._object = loaded.get(number)
         traces = getattr(self._object, "concrete_functions", [self._object])
         self._trace, self._earlier = traces[index], traces[:index]
+        self.restart()
+
+    def restart(self) -> None:
+        """Its random ops begin again."""
+        self._kernels = new_kernels_name()
 
     def outputs(self) -> list[Any]:
         """Taking a gradient appends others."""
@@ -147,7 +154,7 @@ class Trace:
                 tape.watch(list(watched.values()))
                 outputs = self._call(inputs)
             ys = [outputs[i] for i in positions]
-            with turn or contextlib.nullcontext():
+            with turn or contextlib.nullcontext(), kernels_named(self._kernels):
                 found = tape.gradient(ys, sources, gradients.weights_for(ys))
                 keep = as_array if turn is None else sample_of
                 return {gradients.name_of_gradient(target, n): keep(found.pop(n)) for n in sources}
@@ -185,13 +192,8 @@ class Trace:
         is_hidden = any(
             _concrete_function_callable_with(f, (args, kwargs), False) for f in self._earlier
         )
-        result = (self._trace if is_hidden else self._object)(*args, **kwargs)
+        with kernels_named(self._kernels):
+            result = (self._trace if is_hidden else self._object)(*args, **kwargs)
         return [
             each for each in tf.nest.flatten(result, expand_composites=True) if tf.is_tensor(each)
         ]
-
-
-def restart_random_ops() -> None:
-    from tensorflow.python.eager import context
-
-    context.context().clear_kernel_cache()

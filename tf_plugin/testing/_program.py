@@ -2,12 +2,12 @@
 
 import contextlib
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tf_plugin._graphs.pack import is_concrete_function
 from tf_plugin._runtime.hooks import enable, switched
+from tf_plugin._runtime.kernels import kernels_named, new_kernels_name
 from tf_plugin._runtime.record import Run, record
 from tf_plugin.testing._state import State
 
@@ -87,7 +87,7 @@ class Program:
             raise RuntimeError("the plugin cannot run while disable_meta_optimizer is set")
         try:
             # In this order, since setting a switch discards the config.
-            with mode, _optimized_anew(fuse), record() as runs:
+            with mode, kernels_named(new_kernels_name(), fuse), record() as runs:
                 yield runs
         finally:
             self._state.restore()
@@ -132,27 +132,3 @@ def _idle() -> Iterator[None]:
     with switched(on=True):
         enable(passes=[])
         yield
-
-
-@contextlib.contextmanager
-def _optimized_anew(fuse: bool) -> Iterator[None]:
-    """TensorFlow keeps a function's graph and kernels for each config, so this makes a new one.
-
-    Clearing its cache instead would restart the seeded random ops of all the user's functions.
-    """
-    from tensorflow.core.protobuf.config_pb2 import ConfigProto
-    from tensorflow.python.eager import context
-
-    usual = context.context().function_call_options
-    config = ConfigProto.FromString(usual.config_proto_serialized)
-    config.experimental.session_metadata.name = f"tf_plugin_{uuid.uuid4().hex}"
-    if not fuse:
-        rewrites = config.graph_options.rewrite_options
-        rewrites.remapping = rewrites.OFF
-    context.context().function_call_options = context.FunctionCallOptions(
-        usual.executor_type, config
-    )
-    try:
-        yield
-    finally:
-        context.context().function_call_options = usual
