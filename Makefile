@@ -127,6 +127,23 @@ benchmark-memory: build
 benchmark-signatures: build
 	$(PY) -m benchmarks.signatures
 
+.PHONY: mutants self-checks benchmark-verify
+MUTANTS ?= 0 280
+mutants: build
+	PYTHONPATH=tests/python $(PY) -m mutants $(MUTANTS) $(ARGS)
+
+self-checks: build
+	PYTHONPATH=tests/python $(PY) -m mutants 0 100 --itself $(ARGS)
+
+# Its makers ship the model in their wheel.
+BASIC_PITCH := build/basic-pitch/basic_pitch/saved_models/icassp_2022/nmp
+$(BASIC_PITCH): | $(VENV)/ready
+	$(PY) -m pip download --quiet --no-deps --only-binary :all: --dest build/basic-pitch basic-pitch==0.4.0
+	$(PY) -m zipfile --extract build/basic-pitch/*.whl build/basic-pitch
+
+benchmark-verify: build $(VENV)/benchmarks $(BASIC_PITCH)
+	$(PY) -m benchmarks.verify $(BASIC_PITCH) $(ARGS)
+
 benchmark-cost: googletest build
 	$(CONFIGURE) -B $(BUILD)
 	cmake --build $(BUILD) --target pass_cost

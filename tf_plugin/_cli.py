@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tf_plugin._loader import library_path, native
 from tf_plugin._models.files import is_model_file
@@ -19,7 +19,7 @@ from tf_plugin._report.repeats import find_repeats
 from tf_plugin._rewrite.result import OptimizedModel
 from tf_plugin._rewrite.rewrite import Request, rewrite
 from tf_plugin._text.progress import progress
-from tf_plugin._text.terminal import one_line, printable
+from tf_plugin._text.terminal import one_line
 from tf_plugin._verify.clock import some_task_runs_on
 from tf_plugin._verify.findings import Verification
 from tf_plugin._verify.plan import CHECK_TIMEOUT, TIMEOUT, TOLERANCE, Plan
@@ -55,7 +55,7 @@ def _optimize(arguments: argparse.Namespace) -> None:
     plan = _plan(arguments)
     if not arguments.verify and (setting := plan.first_setting()) is not None:
         raise ValueError(f"--{setting.replace('_', '-')} is for the check: add --verify")
-    options = resolve(to_proto(skip=_split(arguments.skip) or None), " ".join(arguments.option))
+    options = _options(arguments)
 
     def work() -> OptimizedModel:
         with progress() as show:
@@ -72,6 +72,14 @@ def _optimize(arguments: argparse.Namespace) -> None:
 
     result = run_guarded(work, exits=True)  # Unwinding gives the terminal its cursor back.
     print(result.to_json() if arguments.json else result)
+
+
+def _options(arguments: argparse.Namespace) -> Any:
+    try:
+        return resolve(to_proto(skip=_split(arguments.skip) or None), " ".join(arguments.option))
+    except ValueError as error:  # The list of options follows, on lines of its own.
+        cause = str(error).removesuffix(native().options_help())
+        sys.exit(f"tf-plugin: {one_line(cause)}{str(error)[len(cause) :]}")
 
 
 def _verify(arguments: argparse.Namespace) -> None:
@@ -224,9 +232,7 @@ def _run(arguments: argparse.Namespace) -> None:
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except (ValueError, OSError, RuntimeError, ImportError) as error:
-        # A wrong option is followed by the list of them.
-        cause, heading, options = str(error).partition("The options are:\n")
-        sys.exit(f"tf-plugin: {one_line(cause)}{printable(heading + options)}")
+        sys.exit(f"tf-plugin: {one_line(str(error))}")
 
 
 def _exit_at_once(code: str | int | None) -> NoReturn:

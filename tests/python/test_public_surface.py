@@ -13,7 +13,9 @@ from tf_plugin._cli import main
 
 ROOT = Path(__file__).parents[2]
 OPTIONS = "passes skip exclude log unknown"
+CHECK = "inputs tolerance strict timeout check_timeout"
 NAMES = {
+    "Check": "subject status reason largest_difference kind signature unreached",
     "Comparison": "difference",
     "DuplicateWork": "scope twin_scope nodes heavy_ops ops merged reason explanation signatures",
     "Merge": "kind name into op function",
@@ -29,25 +31,29 @@ NAMES = {
     "Run": "run",
     "Signature": "form hash nodes _text",
     "Stats": "nodes_before nodes_after merges refusals remarks",
+    "Verification": "checks tolerance strict notes",
     "disable": "",
     "enable": OPTIONS,
     "find_repeats": "model",
     "graphs_equal": "a b",
     "optimize_graph": f"graph_def outputs feeds {OPTIONS}",
     "optimize_saved_model": "source destination outputs feeds signatures_only force verify "
-    + OPTIONS,
+    f"{CHECK} {OPTIONS}",
     "record": "",
     "session_config": f"config {OPTIONS}",
     "signature": "graph nodes ops_only",
+    "verify": f"before after {CHECK} outputs feeds signatures_only",
 }
 TESTING = """
 anything assert_graphs_equal assert_no_duplicate_work assert_results_equal assert_same_results
 assert_that assigned_device attr const constant_value contains_only_types ctrl_deps
 find_node_by_name inputs name node_with op optimized_graph out to_graph
 """
-SHARED_FLAGS = "help outputs signatures-only inputs tolerance json"
+SHARED_FLAGS = (
+    "help outputs feeds signatures-only inputs tolerance strict timeout check-timeout json"
+)
 FLAGS = {
-    "optimize": f"force verify option skip feeds {SHARED_FLAGS}",
+    "optimize": f"force verify option skip {SHARED_FLAGS}",
     "verify": SHARED_FLAGS,
     "report": "help json html",
     "options": "help",

@@ -137,6 +137,8 @@ def as_one_line(verb: str, path: str) -> Iterator[None]:
         if verb == "read" and isinstance(error, tf.errors.NotFoundError):
             raise ValueError(f"{path} does not exist") from None
         raise ValueError(f"cannot {verb} {path}: {error.message.strip()}") from None
+    except UnicodeEncodeError:
+        raise ValueError(f"cannot {verb} {path}: TensorFlow needs a name in UTF-8") from None
 
 
 def _find_file(folder: str) -> str:

@@ -7,6 +7,7 @@ import os
 import random
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tf_plugin._models.files import as_one_line
@@ -31,8 +32,9 @@ def export(path: str, folder: str) -> str:
         raise _refusal(path, "has a Lambda layer, whose code is not run here")
     exported = os.path.join(folder, "exported")
     try:
-        with _same_seeds(), contextlib.redirect_stdout(io.StringIO()):
-            tf.keras.models.load_model(copy, compile=False, safe_mode=True).export(exported)
+        # Keras keeps its counters for names, and any leave to run unsafe code, for each thread.
+        with _same_seeds(), contextlib.redirect_stdout(io.StringIO()), ThreadPoolExecutor() as new:
+            new.submit(_load_and_export, copy, exported).result()
     except Exception as error:  # Keras raises errors of many types, each wrapped in the next.
         while (inner := error.__cause__ or error.__context__) and isinstance(inner, Exception):
             error = inner
@@ -40,6 +42,12 @@ def export(path: str, folder: str) -> str:
         raise _refusal(path, f"needs code of its own, or another Keras ({cause})") from None
     os.remove(copy)
     return exported
+
+
+def _load_and_export(file: str, folder: str) -> None:
+    import tensorflow as tf
+
+    tf.keras.models.load_model(file, compile=False, safe_mode=True).export(folder)
 
 
 def _refusal(path: str, problem: str) -> ValueError:

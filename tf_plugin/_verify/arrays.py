@@ -40,7 +40,7 @@ def sample_of(value: Any) -> Any:
     array = as_array(value)
     if array is None or array.size <= _CHUNK:
         return array
-    return array.reshape(-1)[:: _SAMPLE_STEP].copy()
+    return array.reshape(-1)[::_SAMPLE_STEP].copy()
 
 
 def without_folder(results: Results, assets: str | None) -> Results:

@@ -96,9 +96,11 @@ class Code(NamedTuple):
         return self.before.draws + self.after.draws > 0
 
     @property
-    def may_loop(self) -> bool:
-        old = self.before
-        return bool(old.unknown) or any(branch.kind == "loop" for branch in old.branches)
+    def loops(self) -> frozenset[tuple[str, str]]:
+        """The original's, by function and node. A graph that cannot be followed counts as one."""
+        if self.before.unknown:
+            return frozenset([("", self.before.unknown)])
+        return frozenset((b.function, b.node) for b in self.before.branches if b.kind == "loop")
 
     def differs_at(self, output: int) -> bool:
         old, new = (facts.outputs[output : output + 1] for facts in (self.before, self.after))

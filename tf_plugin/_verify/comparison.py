@@ -49,7 +49,8 @@ class Judge:
 
     clock: Clock
     tolerance: float
-    endless_styles: set[Style] = field(default_factory=set)
+    # On inputs of this style, one of these loops did not end.
+    endless: set[tuple[Style, frozenset[tuple[str, str]]]] = field(default_factory=set)
     probed: set[tuple[str, str]] = field(default_factory=set)
 
     def check(self, pair: Pair, trials: Trials) -> Verdict:
@@ -117,15 +118,16 @@ class _Evidence:
 
     def add(self, trial: Trial) -> bool:
         """Whether the original gave something to compare."""
-        may_hang = trial.style is not None and self._pair.code.may_loop
+        loops = self._pair.code.loops
+        may_hang = trial.style is not None and bool(loops)
         endless = "the original does not end in time on invented inputs (--check-timeout)"
-        if may_hang and trial.style in self._judge.endless_styles:
+        if any(style == trial.style and those <= loops for style, those in self._judge.endless):
             return self._refused(endless)
         start = time.monotonic()
         tasks = [self._task(side, trial.inputs) for side in self._pair[:2]]
         old, new = self._judge.clock.run_all(tasks, self._patience if may_hang else math.inf)
         if isinstance(old, EndlessError):
-            self._judge.endless_styles |= {trial.style} if trial.style else set()
+            self._judge.endless |= {(trial.style, loops)} if trial.style else set()
             return self._refused(endless)
         if isinstance(old, Exception):
             if not isinstance(new, Exception) and not self._pair.code.is_same:
@@ -211,7 +213,7 @@ class _Evidence:
                 name for name in faults if "it" in moved or moved.get(name, Difference()).fault
             }
             # Iterations of a loop may draw in any order.
-            for name in list(faults) if code.is_same and code.draws and code.may_loop else unsteady:
+            for name in list(faults) if code.is_same and code.draws and code.loops else unsteady:
                 self._doubts.append(_RANDOM)
                 del faults[name], found[name]
         if faults and trial.is_variation:

@@ -32,7 +32,8 @@ class Given:
             self._source, self._file = "`inputs`", InputFile(dict(inputs or {}))
         else:
             raise TypeError(
-                f"inputs must be a path, or a mapping from names to values, not {type(inputs).__name__}"
+                "inputs must be a path, or a mapping from names to values, "
+                f"not {type(inputs).__name__}"
             )
         self._unused = set(self._file.values)
         self._signature = self._file.signature
@@ -67,17 +68,19 @@ class Given:
             )
             raise ValueError(f"{self._source} {problem}; {'; '.join(takes) or functions}")
 
-    def check_all_used(self) -> None:
+    def unused(self) -> str | None:
+        """What no check has taken so far."""
         if self._unused:
-            raise ValueError(
-                f"the values {_listed(self._unused)} of {self._source} have another dtype or "
-                "shape than any input of that name"
+            return (
+                f"the values {_listed(self._unused)} of {self._source} fit the dtype and shape "
+                "of no input that was checked"
             )
         if self._has_unused_records:
-            raise ValueError(
-                f"{self._source} holds records, but nothing in the model parses examples or "
+            return (
+                f"{self._source} holds records, but nothing that was checked parses examples or "
                 "has a single input for strings"
             )
+        return None
 
     def readings(
         self, owner: str, parameters: Sequence[Parameter], is_signature: bool

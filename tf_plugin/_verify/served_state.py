@@ -57,7 +57,8 @@ def compare_savers(
         return MISSING
     paired = paired_state(served, has_objects)
     is_same = all(
-        _have_same_code(served, facts) for facts in (Served.facts_of_saving, Served.facts_of_loading)
+        _have_same_code(served, facts)
+        for facts in (Served.facts_of_saving, Served.facts_of_loading)
     )
     shifted = sorted(paired & served[0].variables.keys())
     folders = [os.path.join(folder, name) for name in ("before", "after")]

@@ -62,7 +62,9 @@ class Served:
             if self.saver_def and (self.variables or tf.io.gfile.exists(f"{prefix}.index")):
                 self.restore(prefix)
             if is_new and self._init is not None:
-                session.run(self._init, loader_impl.get_asset_tensors(self._folder, self._meta_graph))
+                session.run(
+                    self._init, loader_impl.get_asset_tensors(self._folder, self._meta_graph)
+                )
         self._is_as_saved = True
         return session
 

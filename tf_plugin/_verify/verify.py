@@ -57,20 +57,19 @@ def verify(
 def verify_sources(before: str, after: str, plan: Plan, progress: Progress) -> Verification:
     def work(scratch: Scratch) -> Verification:
         old, new = (find_source(path, scratch, progress) for path in (before, after))
-        if is_saved_model(old.file) != is_saved_model(new.file):
-            raise ValueError(
-                f"of {before} and {after}, one is a SavedModel and the other a GraphDef"
-            )
         with old.named_in_errors(), new.named_in_errors():
             outputs, notes = outputs_of(
                 open_whole_model(old.file), old.file, plan.outputs, plan.feeds
             )
             open_whole_model(new.file)
+            if is_saved_model(old.file) != is_saved_model(new.file):
+                raise ValueError(
+                    f"of {before} and {after}, one is a SavedModel and the other a GraphDef"
+                )
             named = dataclasses.replace(plan, outputs=outputs)
             verification = verify_files(old.file, new.file, named, scratch, progress)
-        return dataclasses.replace(
-            verification, notes=tuple(dict.fromkeys([*old.notes, *new.notes, *notes]))
-        )
+        notes = [*old.notes, *new.notes, *notes, *verification.notes]
+        return dataclasses.replace(verification, notes=tuple(dict.fromkeys(notes)))
 
     return with_scratch(work)
 
@@ -95,10 +94,12 @@ def verify_files(
         ]
         stages = _stages(old, new, plan, Judge(clock, plan.tolerance), scratch)
         checks += _run(stages, clock, progress)
-    verification = Verification(tuple(checks), plan.tolerance, plan.strict)
-    if not verification.having("failed") and not verification.having("unchecked"):
-        given.check_all_used()
-    return verification
+    unused = given.unused()
+    # Otherwise they may have been for a check that never ran.
+    if unused and all(each.status == "passed" for each in checks):
+        raise ValueError(unused)
+    notes = (f"Some inputs were not used: {unused}.",) if unused else ()
+    return Verification(tuple(checks), plan.tolerance, plan.strict, notes)
 
 
 def _stages(
@@ -129,7 +130,7 @@ def _run(stages: Sequence[Stage], clock: Clock, progress: Progress) -> list[Chec
     checks, count = [], 0
     for stage in stages:
         if count:
-            gc.collect()  # The graphs of the stage before.
+            gc.collect(1)  # The graphs of the stage before.
         with contextlib.closing(stage):
             obstacle = None
             if any(callable(job.run) for job in stage.jobs):

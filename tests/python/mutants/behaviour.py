@@ -100,7 +100,9 @@ def _in_a_session(folder):
                 yield f"{key} {trial}", _outcome(functools.partial(session.run, fetches, feeds))
 
         def saved():
-            prefix = session.run(saver.save_tensor_name, {saver.filename_tensor_name: f"{folder}/c"})
+            prefix = session.run(
+                saver.save_tensor_name, {saver.filename_tensor_name: f"{folder}/c"}
+            )
             reader = tf.train.load_checkpoint(prefix.decode())
             keys = sorted(reader.get_variable_to_dtype_map())
             return keys, [np.sort(reader.get_tensor(key), None) for key in keys]
@@ -117,7 +119,9 @@ def _in_python(folder):
     def call(function, trace, trial, differentiates):
         def filled(spec):
             is_spec = isinstance(spec, tf.TensorSpec)
-            return tf.constant(_value(spec.name, spec.dtype, spec.shape, trial)) if is_spec else spec
+            return (
+                tf.constant(_value(spec.name, spec.dtype, spec.shape, trial)) if is_spec else spec
+            )
 
         args, kwargs = tf.nest.map_structure(filled, trace.structured_input_signature)
         if not differentiates:

@@ -120,7 +120,6 @@ def test_bad_requests_get_one_line(model):
     tf.io.write_graph(graph_of("x Placeholder", "y Sin x"), ".", "frozen.pb", as_text=False)
     shutil.copy(model / "saved_model.pb", "copy.pb")
     (model.parent / "model.keras").write_bytes(b"PK")
-    refused("name that with --outputs", "frozen.pb", "out")
     refused("output 'z' is not in the graph", "frozen.pb", "out", "--outputs", "y,z")
     refused("holds a SavedModel", "copy.pb", "out")
     refused("name the file", "frozen.pb", "model", "--outputs", "y", "--force")

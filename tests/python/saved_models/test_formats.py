@@ -107,7 +107,7 @@ def write_tf1_export(folder):
 
 def test_a_tf1_export_with_two_meta_graphs(tmp_path):
     out = Rewritten(write_tf1_export(tmp_path))
-    assert len(out.result.verification.having("passed")) == 4
+    assert list(out.result.verification.signatures.values()) == ["passed"] * 4
     for tags in (["serve"], ["train"]):
         assert sum(products(served(out.path, tags=tags, x=X.numpy())[1]).values()) == 2
     with v1.Session(graph=tf.Graph()) as session:
@@ -120,7 +120,7 @@ def test_a_tf1_export_with_two_meta_graphs(tmp_path):
 def test_signatures_only_drops_the_training_of_a_tf1_export(tmp_path):
     out = Rewritten(write_tf1_export(tmp_path), signatures_only=True)
     assert out.stored_ops()["MatMul"] == 2 and out.stored_ops()["SaveV2"] == 0
-    assert len(out.result.verification.having("passed")) == 4
+    assert list(out.result.verification.signatures.values()) == ["passed"] * 4
 
 
 def test_a_custom_op_that_is_not_loaded_is_worked_around(tmp_path):

@@ -1,0 +1,220 @@
+"""Each kind of difference fails or is unchecked, beside a twin that passes."""
+
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from saved_models.tools import module, v1
+from small_graphs import graph_of
+
+import tf_plugin
+from tf_plugin._models.files import open_model
+from tf_plugin._rewrite import rewrite as _rewrite
+from verifying.tools import assert_all_passed, assert_outcomes, edited, outcomes, save
+
+
+def flipped(y):
+    return tf.custom_gradient(lambda y: (y, lambda dy: -dy))(y)
+
+
+def counting(m, x, amount):
+    m.count.assign_add(amount)
+    return x
+
+
+def inserting(m, x, value):
+    m.table.insert(tf.constant([3], tf.int64), [value])
+    return x
+
+
+def asserting(x, limit):
+    tf.raw_ops.Assert(condition=tf.reduce_max(x) < limit, data=["too large"])
+    return x
+
+
+def if_rare(x, op):
+    return tf.cond(x[0, 0] == 77, lambda: op(x), lambda: x)
+
+
+def spectrum(x):
+    return tf.signal.fft(tf.complex(x, x))
+
+
+# A body for two values of `k`, the values, and the outcome.
+VALUES = {
+    "twin": (lambda m, x, k: k(x @ m.w), lambda y: y + y, lambda y: 2 * y, "passed"),
+    "slight": (lambda m, x, k: x @ m.w * k, 1, 1.001, "failed output 0 differs by"),
+    "tiny": (lambda m, x, k: x * k, 1e-5, 2e-5, "failed output 0 differs by"),
+    "beside_huge": (lambda m, x, k: x + [1e9, 0, 0, k], 0, 1, "failed .*differs by 1"),  # noqa: RUF005
+    "integers": (lambda m, x, k: k(x), tf.argmax, tf.argmin, "failed .*other values"),
+    "nan": (lambda m, x, k: k(x), tf.abs, lambda x: tf.sqrt(x) ** 2, "failed .*NaN"),
+    "key": (lambda m, x, k: {k: x}, "a", "b", "failed .*declared differently"),
+    "write": (counting, 1, 2, "failed variable count differs"),
+    "insert": (inserting, 1.0, 2.0, r"failed table table \(values\) differs"),
+    "error": (lambda m, x, k: asserting(x, k), 1e9, -1e9, "failed it fails.*too large"),
+    "seeded": (lambda m, x, k: tf.nn.dropout(k(x), 0.5, seed=1), tf.sin, tf.cos, "failed"),
+    "unseeded": (lambda m, x, k: tf.nn.dropout(k(x), 0.5), tf.sin, tf.cos, "failed"),
+    "other_side": (
+        lambda m, x, k: tf.cond(tf.reduce_max(x) < 0, lambda: k(x), lambda: x),
+        *(tf.sin, tf.cos, "failed"),
+    ),
+    "rare": (
+        lambda m, x, k: if_rare(x, k),
+        tf.sin,
+        tf.cos,
+        "unchecked .*branch.*true side of cond",
+    ),
+    "all_nan": (lambda m, x, k: tf.sqrt(-2 - k(x)), tf.sin, tf.cos, "unchecked .*only NaN"),
+    "one_nan": (lambda m, x, k: [x, tf.sqrt(-2 - k(x))], tf.sin, tf.cos, "unchecked .*1 has NaN"),
+    "limit": (lambda m, x, k: asserting(x, k), 1e8, 1e9, "unchecked .*Assert, whose effect"),
+    "near_zero": (lambda m, x, k: tf.sin(x) * k, 0, 1e-8, "unchecked a result is too near zero"),
+}
+GRADIENTS = {
+    "twin": VALUES["twin"],
+    "softmax": (lambda m, x, k: k(tf.nn.softmax(x)), tf.identity, flipped, "failed .*input 0"),
+    "none": (lambda m, x, k: x + 0 * k(m.count), tf.identity, tf.stop_gradient, "failed .*None"),
+    "complex": (lambda m, x, k: k(spectrum(x)), tf.identity, flipped, "failed .*input 0 differs"),
+}
+
+
+def verify_cases(folder, cases, frozen):
+    def body(case, side):
+        own = lambda m, x: case[0](m, x, case[side])
+        # It would take most of the time to build their gradients.
+        return (lambda m, x: tf.nest.map_structure(tf.stop_gradient, own(m, x))) if frozen else own
+
+    return tf_plugin.verify(
+        *(
+            save(folder / str(side), {name: body(case, side) for name, case in cases.items()})
+            for side in (1, 2)
+        )
+    )
+
+
+def test_each_kind_of_changed_result(tmp_path):
+    result = verify_cases(tmp_path, VALUES, frozen=True)
+    assert_outcomes(result, {f"function {name}": case[-1] for name, case in VALUES.items()})
+    assert not result and "checks failed, first function" in result.problem()
+
+
+def test_each_kind_of_changed_gradient(tmp_path):
+    result = verify_cases(tmp_path, GRADIENTS, frozen=False)
+    assert_outcomes(result, {f"function {name}": "passed" for name in GRADIENTS})
+    assert_outcomes(result, {f"gradients of function {n}": c[-1] for n, c in GRADIENTS.items()})
+
+
+def test_a_function_must_keep_its_name_its_parameters_and_their_defaults(tmp_path):
+    def export(name, **bodies):
+        m = module(**{key: tf.function(body, autograph=False) for key, body in bodies.items()})
+        for key in bodies:
+            getattr(m, key).get_concrete_function(tf.TensorSpec([], tf.int32, "x"))
+        tf.saved_model.save(m, tmp_path / name, {})
+        return tmp_path / name
+
+    same = {name: lambda x, k=2: x * 2 for name in ("same", "renamed", "default", "gone")}
+    other = {"renamed": lambda x, n=2: x * 2, "default": lambda x, k=3: x * 2}
+    result = tf_plugin.verify(export("a", **same), export("b", same=same["same"], **other))
+    assert outcomes(result) == {
+        "function same": "passed",
+        "function renamed": "failed its parameters have other names or defaults",
+        "function default": "failed its parameters have other names or defaults",
+        "function gone": "failed it is missing, or has other traces",
+    }
+
+
+def swap_the_weights_in(op):
+    def edit(meta_graph):
+        graph = meta_graph.graph_def
+        for body in (graph.node, *(f.node_def for f in graph.library.function)):
+            for node in (node for node in body if node.op == op):
+                node.input[3], node.input[4] = node.input[4], node.input[3]
+
+    return edit
+
+
+def test_stored_state_and_the_saver(tmp_path):
+    def export(name, value=0.0, words="a"):
+        (tmp_path / "words.txt").write_text(words)
+        # Equal weights, as new biases are, must not hide a mix-up.
+        m = module(a=tf.Variable(0.0), b=tf.Variable(value))
+        m.words = tf.saved_model.Asset(str(tmp_path / "words.txt"))
+        tf.saved_model.save(m, tmp_path / name, {})
+        return tmp_path / name
+
+    source, loaded = export("source"), "variables, tables and assets"
+    for other, patterns in [
+        (source, {"the saver": "passed", loaded: "passed"}),
+        (export("value", 1e-9), {loaded: "failed variable", "variables and tables in Python": "f"}),
+        (export("asset", words="b"), {loaded: "failed asset words.txt has other content"}),
+        (
+            edited(source, tmp_path / "saver", swap_the_weights_in("SaveV2")),
+            {"the saver": "failed saved tensor a/", loaded: "passed"},
+        ),
+    ]:
+        assert_outcomes(tf_plugin.verify(source, other), patterns)
+
+
+def test_the_gradients_and_the_saver_of_a_tf1_export(tmp_path):
+    def export(name, op):
+        with v1.Session(graph=tf.Graph()) as session:
+            x = v1.placeholder(tf.float32, [None, 4], "x")
+            w, b = (v1.Variable(np.float32(1), use_resource=False) for _ in range(2))
+            session.run(v1.global_variables_initializer())
+            v1.saved_model.simple_save(
+                session, str(tmp_path / name), {"x": x}, {"y": op(w) * x + b}
+            )
+        return tmp_path / name
+
+    source = export("source", tf.identity)
+    assert_all_passed(tf_plugin.verify(source, export("twin", lambda w: w * 1)))
+    broken = edited(export("b", tf.stop_gradient), tmp_path / "c", swap_the_weights_in("SaveV2"))
+    assert_outcomes(
+        tf_plugin.verify(source, broken),
+        {
+            "signature serving_default": "passed",
+            "gradients of signature serving_default": "failed .*variable Variable is None",
+            "the saver": "failed saved tensor Variable",
+        },
+    )
+
+
+def test_a_merge_with_a_node_that_is_fed(tmp_path):
+    nodes = "x Placeholder", "a Sin x", "fed Sin x"
+    for name, last in [("source", "y Mul a fed"), ("merged", "y Mul a a")]:
+        (tmp_path / f"{name}.pb").write_bytes(graph_of(*nodes, last).SerializeToString())
+    source, merged = tmp_path / "source.pb", tmp_path / "merged.pb"
+    assert_all_passed(tf_plugin.verify(source, merged, outputs="y"))
+    assert_all_passed(tf_plugin.verify(source, source, outputs="y", feeds="fed"))
+    assert (
+        "output y differs" in tf_plugin.verify(source, merged, outputs="y", feeds="fed").problem()
+    )
+
+
+def test_a_lost_order_between_a_read_and_a_write_never_passes(tmp_path):
+    def read_then_write(m, x):
+        before = m.count.read_value()
+        m.count.assign(5.0)
+        return tf.cast(before, tf.int32) * x
+
+    def unorder(meta_graph):
+        for function in meta_graph.graph_def.library.function:
+            for node in (node for node in function.node_def if node.op == "AssignVariableOp"):
+                del node.input[2:]
+
+    source = save(tmp_path / "a", {"f": (read_then_write, tf.TensorSpec([], tf.int32))})
+    assert_all_passed(tf_plugin.verify(source, source))
+    result = tf_plugin.verify(source, edited(source, tmp_path / "b", unorder))
+    assert_outcomes(result, {"function f": "failed|unchecked"})
+
+
+def test_optimize_publishes_nothing_that_fails(tmp_path, monkeypatch):
+    right, wrong = (
+        save(tmp_path / op.__name__, signatures={"f": lambda m, x, op=op: op(x)})
+        for op in (tf.argmax, tf.argmin)
+    )
+    other = open_model(f"{wrong}/saved_model.pb")
+    monkeypatch.setattr(_rewrite, "open_whole_model", lambda *_: other)
+    with pytest.raises(ValueError, match=r"nothing was written.*signature f"):
+        tf_plugin.optimize_saved_model(right, tmp_path / "out", verify=True)
+    assert len(os.listdir(tmp_path)) == 2
