@@ -138,7 +138,7 @@ def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) ->
     command.add_argument(
         "--inputs",
         metavar="FILE",
-        help="inputs to check with: an .npz file, a TFRecord file, or the .json body of a predict request",
+        help="real inputs: an .npz file, a TFRecord file, or the .json body of a predict request",
     )
     command.add_argument(
         "--tolerance",

@@ -49,9 +49,7 @@ anything assert_graphs_equal assert_no_duplicate_work assert_results_equal asser
 assert_that assigned_device attr const constant_value contains_only_types ctrl_deps
 find_node_by_name inputs name node_with op optimized_graph out to_graph
 """
-SHARED_FLAGS = (
-    "help outputs feeds signatures-only inputs tolerance strict timeout check-timeout json"
-)
+SHARED_FLAGS = f"help outputs feeds signatures-only json {CHECK.replace('_', '-')}"
 FLAGS = {
     "optimize": f"force verify option skip {SHARED_FLAGS}",
     "verify": SHARED_FLAGS,

@@ -37,7 +37,8 @@ def unpack(path: str, folder: str) -> None:
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
         cause = str(error).splitlines()[0].rstrip(":")
         raise ValueError(
-            f"{path} is damaged, or is not the archive that its name says ({cause}): download it again"
+            f"{path} is damaged, or is not the archive that its name says ({cause}): "
+            "download it again"
         ) from None
     except (OSError, RuntimeError) as error:  # The second is a password, or an unknown method.
         raise ValueError(

@@ -49,7 +49,8 @@ def path_to_write(destination: str, source: Source) -> str:
         if not name or name in MODEL_FILES or is_other or is_archive(name):
             kind = "a folder" if not name else "another kind of file"
             raise ValueError(
-                f"{destination} names {kind}, but a GraphDef is one .pb or .pbtxt file: name the file"
+                f"{destination} names {kind}, but a GraphDef is one .pb or .pbtxt file: "
+                "name the file"
             )
     elif name == MODEL_FILES[0]:
         return os.path.join(folder or os.curdir, "")

@@ -18,7 +18,7 @@ _KINDS = {
     r".*\.tflite": f"a TFLite model: {_CONVERTED}",
     r".*\.onnx": f"an ONNX model: {_CONVERTED}",
     r".*\.mlmodel": f"a Core ML model: {_CONVERTED}",
-    r".*\.(pt|pth|safetensors|gguf)": "a file of weights for another framework: export a SavedModel",
+    r".*\.(pt|pth|safetensors|gguf)": "the weights of another framework: export a SavedModel",
     r".*\.cpb": "a chunked SavedModel, which is not supported: export it as saved_model.pb",
     r"(fingerprint|keras_metadata)\.pb": "one part of a SavedModel: name its folder",
     r".*\.(7z|rar|gz|bz2|xz|zst)": "an archive of a kind that is not read here: unpack it yourself",

@@ -357,6 +357,6 @@ def test_a_process_ends_as_its_signal_says_and_leaves_nothing(exports, python):
         "terminated": [-signal.SIGTERM, False],
         "hung_up_twice": [-signal.SIGHUP, False],
         "stuck_in_python": [-signal.SIGTERM, False],
-        "stuck_in_the_command": [-signal.SIGTERM, False],
+        "stuck_in_the_command": [128 + signal.SIGTERM, False],
         "child_terminated": [0, ["out"]],
     }

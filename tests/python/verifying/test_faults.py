@@ -63,7 +63,7 @@ VALUES = {
         lambda m, x, k: if_rare(x, k),
         tf.sin,
         tf.cos,
-        "unchecked .*branch.*true side of cond",
+        "unchecked .*reached: the true side",
     ),
     "all_nan": (lambda m, x, k: tf.sqrt(-2 - k(x)), tf.sin, tf.cos, "unchecked .*only NaN"),
     "one_nan": (lambda m, x, k: [x, tf.sqrt(-2 - k(x))], tf.sin, tf.cos, "unchecked .*1 has NaN"),
