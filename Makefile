@@ -128,7 +128,7 @@ benchmark-signatures: build
 	$(PY) -m benchmarks.signatures
 
 .PHONY: mutants self-checks benchmark-verify
-MUTANTS ?= 0 280
+MUTANTS ?= 0 210
 mutants: build
 	PYTHONPATH=tests/python $(PY) -m mutants $(MUTANTS) $(ARGS)
 

@@ -6,7 +6,10 @@ python -m benchmarks.verify BASIC_PITCH_FOLDER [--runs N] [--only NAME ...]
 import argparse
 import functools
 import os
+import signal
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +21,7 @@ from benchmarks import exports
 from benchmarks.memory import in_fresh_process, peak_megabytes
 from benchmarks.rewrite import FOLDER, exported
 
+_SECONDS_TO_REACH_THE_LOOP = 12
 COLUMNS = (
     "Model",
     "Weights, MB",
@@ -42,7 +46,7 @@ def _bert(folder: str) -> None:
 
 EXPORTS: dict[str, Callable[[str], None]] = {
     "bert": _bert,
-    **{name: exports.EXPORTS[name] for name in ("k3_transformer", "k3_resnet", "k2_bilstm")},
+    "k3_resnet": exports.EXPORTS["k3_resnet"],
 }
 
 
@@ -95,6 +99,28 @@ def measure(name: str, source: str, runs: int) -> list[str]:
     ]
 
 
+def _endless(folder: str) -> None:
+    model = tf.Module()
+    model.flag = tf.Variable(True)
+    loop = lambda x: tf.while_loop(lambda _: model.flag.read_value(), lambda y: [-y], [x])[0]
+    tf.saved_model.save(model, folder, tf.function(loop, [tf.TensorSpec([])]))
+
+
+def seconds_to_stop(number: signal.Signals) -> float:
+    """From a signal to the end of the command, while a loop that never ends is running."""
+    folder = exported("endless", _endless)
+    command = [sys.executable, "-m", "tf_plugin", "verify", folder, folder]
+    # A background job would hand down its deafness to Ctrl-C.
+    hear = functools.partial(signal.signal, number, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=hear) as child:
+        time.sleep(_SECONDS_TO_REACH_THE_LOOP)
+        start = time.perf_counter()
+        child.send_signal(number)
+        if child.wait() not in (-number, 128 + number):
+            raise SystemExit(f"it ended with {child.returncode}, and not by {number.name}")
+        return time.perf_counter() - start
+
+
 def main() -> None:
     names = ["basic_pitch", *EXPORTS]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -106,6 +132,8 @@ def main() -> None:
     for name in arguments.only:
         source = exported(name, EXPORTS[name]) if name in EXPORTS else arguments.basic_pitch
         print("|", " | ".join(measure(name, source, arguments.runs)), "|", flush=True)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        print(f"\n{number.name} stops an endless loop in {seconds_to_stop(number):.2f} s.")
 
 
 if __name__ == "__main__":

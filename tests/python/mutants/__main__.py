@@ -13,6 +13,9 @@ import tf_plugin
 from mutants.models import MODELS
 from mutants.trials import OUTCOMES, Subject
 
+# A Keras model takes several times as long as the others, so they get two turns.
+_IN_TURN = [*MODELS, *(name for name in MODELS if not name.startswith("keras"))]
+
 
 def mutate(subjects):
     counts = collections.defaultdict(collections.Counter)
@@ -41,7 +44,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m mutants")
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, help="the seed after the last")
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=_IN_TURN)
     parser.add_argument("--itself", action="store_true", help="plant no faults")
     arguments = parser.parse_args()
     tf.get_logger().setLevel("ERROR")

@@ -1,4 +1,4 @@
-"""All that a user can get out of a model. It shares no code with `verify`, whose misses it judges."""
+"""All that a user can get out of a model. It judges `verify`, and shares no code with it."""
 
 import functools
 import shutil
@@ -22,7 +22,8 @@ def behaviour(folder):
     model = SavedModel.FromString(graph_bytes(folder))
     for function in model.meta_graphs[0].graph_def.library.function:
         for node in function.node_def:
-            if node.op.startswith("Random") and not node.attr["seed"].i + node.attr["seed2"].i:
+            is_seeded = any(node.attr[key].i for key in ("seed", "seed2") if key in node.attr)
+            if node.op.startswith("Random") and not is_seeded:
                 node.attr["seed"].i = zlib.crc32(node.name.encode())
     tf.io.write_file(f"{seeded}/saved_model.pb", model.SerializeToString())
     found = dict(_in_a_session(seeded))

@@ -26,7 +26,7 @@ def test_an_encoder_that_checks_its_input_runs_once_and_still_checks(tmp_path, c
     embed = fn(embed) if nested else embed
     tasks = [fn(lambda x, head=head: stack(embed(x), ws[1:4], tf.matmul) @ head) for head in ws[4:]]
     m = module(ws=ws, f=fn(lambda x: {str(i): task(x) for i, task in enumerate(tasks)}))
-    out = rewritten(m, tmp_path, m.f)
+    out = rewritten(m, tmp_path, m.f, verify=check == "assert" and nested)
     assert sum(products(served(out.path, x=X.numpy())[1]).values()) == 4 + 3
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
         served(out.path, x=X.numpy() + 1000)

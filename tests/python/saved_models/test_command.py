@@ -5,7 +5,6 @@ import os
 import re
 import resource
 import shutil
-import signal
 
 import pytest
 import tensorflow as tf
@@ -161,21 +160,3 @@ def test_a_full_disk_leaves_the_old_destination(model, room):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert contents(model.parent) == before
-
-
-def test_a_kill_leaves_no_destination(model, python):
-    python(f"""
-        import os, tensorflow as tf
-        from tf_plugin._cli import main
-        tf.io.gfile.copy = lambda *paths: os.kill(os.getpid(), {signal.SIGTERM.value})
-        try:
-            main(["optimize", "model", "out"])
-        except SystemExit as exit:
-            assert exit.code == 143 and os.listdir() == ["model"]
-        tf.io.gfile.copy = lambda *paths: os._exit(0)  # As abrupt as SIGKILL.
-        main(["optimize", "model", "out"])
-        raise AssertionError("it was not stopped")
-    """)
-    assert [name[:11] for name in sorted(os.listdir())] == [".tf-plugin-", "model"]
-    main(["optimize", "model", "out"])
-    assert tf.saved_model.contains_saved_model("out")

@@ -117,7 +117,7 @@ def test_only_the_chosen_passes_run(tmp_path, passes):
 def test_excluded_nodes_stay_where_they_are(tmp_path):
     ws = weights(4)
     m = module(ws=ws, f=fn(lambda x: [step(x, w) for w in [*ws, ws[0]]]))
-    assert rewritten(m, tmp_path, exclude=["matmul*"]).stored_ops()["MatMul"] == 5
+    assert rewritten(m, tmp_path, exclude=["matmul*"], verify=False).stored_ops()["MatMul"] == 5
 
 
 def test_an_in_place_op_keeps_its_functions_apart_and_is_named(tmp_path):

@@ -42,8 +42,7 @@ def test_inlining_passes_something_to_a_branch_twice(tmp_path, choose, repeated)
 
     arguments = lambda x: (x, x, w, other) if repeated == "tensor" else (x, -x, other, other)
     out = rewritten(module(ws=[w, other], f=fn(lambda x: layer(*arguments(x)) * (x @ w))), tmp_path)
-    assert out.result.inlined_calls > 0
-    assert_same_gradient(out)
+    assert out.result.inlined_calls > 0 and out.unchecked() == {}
 
 
 def test_inlining_keeps_the_shape_that_a_callee_was_traced_for(tmp_path):
@@ -77,8 +76,7 @@ def test_shared_constants_in_branches_and_loops_of_a_tf2_export(tmp_path):
         return tf.while_loop(lambda i, _: i < 2, lambda i, h: (i + 1, square(h)), [0, x])[1]
 
     out = rewritten(module(f=fn(f)), tmp_path)
-    assert out.result.shared_constants > 0
-    assert_same_gradient(out)
+    assert out.result.shared_constants > 0 and out.unchecked() == {}
 
 
 def imported_gradient(graph_def):

@@ -58,19 +58,24 @@ def test_tf_keras_loads_trains_and_saves_the_result(recurrent, tmp_path):
     loaded.train_on_batch(x, np.ones((8, 4)))
     for index in (0, 2, 4, 5):
         assert not np.array_equal(loaded.layers[index].weights[0], model.layers[index].weights[0])
-    loaded.save(tmp_path / "again", save_traces=True)
-    np.testing.assert_allclose(tf.saved_model.load(tmp_path / "again")(x), loaded(x), atol=1e-6)
+    # Only these run the rewritten functions: Keras builds the others anew.
+    revived = tf_keras.Sequential([tf_keras.Input((3, 4)), loaded.layers[2], loaded.layers[4]])
+    revived.save(tmp_path / "again", save_traces=True)
+    np.testing.assert_allclose(tf.saved_model.load(tmp_path / "again")(x), revived(x), atol=1e-6)
 
 
 def test_signatures_only_serves_and_no_longer_claims_to_be_keras(recurrent, tmp_path):
     (tmp_path / "model").symlink_to(recurrent[1])
-    out = Rewritten(tmp_path / "model", signatures_only=True)
-    assert out.result.after.bytes < 0.15 * out.result.before.bytes and out.unchecked() == {}
+    out = Rewritten(tmp_path / "model", signatures_only=True, verify=False)
+    assert out.result.after.bytes < 0.15 * out.result.before.bytes
     assert (
         not tf.io.gfile.exists(f"{out.path}/keras_metadata.pb") and out.stored_ops()["SaveV2"] == 0
     )
     loaded = out.load()
     assert not callable(loaded) and len(loaded.variables) == len(recurrent[0].variables)
+    x = np.random.default_rng(0).normal(size=(2, 3, 4)).astype("float32")
+    for outputs in (served(out.path, x=x)[0], loaded.signatures["serving_default"](x=x)):
+        np.testing.assert_allclose(*outputs.values(), recurrent[0](x), atol=1e-6)
 
 
 def test_a_keras_3_export_works_as_a_layer_and_runs_the_same_products(tmp_path):

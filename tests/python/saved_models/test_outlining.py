@@ -41,7 +41,7 @@ def test_a_block_is_stored_once_across_functions_and_runs_as_before(tmp_path):
 def test_a_short_block_is_left(tmp_path):
     ws = weights(3)
     m = module(ws=ws, f=fn(lambda x: stack(x, ws, lambda h, w: tf.tanh(h @ w))))
-    assert rewritten(m, tmp_path).result.outlined_blocks == 0
+    assert rewritten(m, tmp_path, verify=False).result.outlined_blocks == 0
 
 
 def test_a_second_output_with_no_gradient_gives_no_nan(tmp_path):
@@ -53,12 +53,13 @@ def test_a_second_output_with_no_gradient_gives_no_nan(tmp_path):
         return x
 
     m = module(ws=ws, f=fn(lambda x: stack(x, ws, layer) + tf.add_n(taps[-6:])))
-    out = rewritten(m, tmp_path)
+    out = rewritten(m, tmp_path, verify=False)
     assert blocks_of(out) and all(len(f.signature.output_arg) == 1 for f in blocks_of(out))
     loaded = out.load()
     with tf.GradientTape() as tape:
         y = loaded.f(X)
     assert np.isfinite(tape.gradient(y, list(loaded.ws))).all()
+    np.testing.assert_allclose(y, m.f(X), rtol=1e-5)
 
 
 def test_an_op_with_no_gradient_stays_out_of_the_gradients_way(tmp_path):

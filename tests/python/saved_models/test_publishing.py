@@ -289,7 +289,7 @@ def test_another_thread_can_write():
 
 # Each case ends its process, so it gets a fork: importing TensorFlow again takes seconds.
 FORKS = """
-    import json, os, shutil, signal, threading
+    import json, os, shutil, signal, sys, threading
     import tensorflow as tf, tf_plugin
     from tf_plugin._cli import main
 
@@ -313,12 +313,16 @@ FORKS = """
         before(shutil, "rmtree", send)
         optimize()
 
-    def stuck(run):
+    def killed():
+        before(tf.io.gfile, "copy", lambda: send(signal.SIGKILL))
+        optimize()
+
+    def stuck(run, number=signal.SIGTERM):
         # The signature's run is the only one that is fed an "x".
         usual = tf.compat.v1.Session.run
         def signalled(self, fetches, feed_dict=None, *a, **k):
             if any("_x:0" in str(name) for name in feed_dict or ()):
-                threading.Timer(0.5, send).start()
+                threading.Timer(0.2, send, [number]).start()
             return usual(self, fetches, feed_dict, *a, **k)
         tf.compat.v1.Session.run = signalled
         run()
@@ -327,7 +331,13 @@ FORKS = """
         stuck(lambda: optimize(os.environ["ENDLESS"], verify=True))
 
     def stuck_in_the_command():
-        stuck(lambda: main(["optimize", os.environ["ENDLESS"], "new/out", "--verify"]))
+        sys.argv[1:] = "optimize", os.environ["ENDLESS"], "new/out", "--verify"
+        stuck(main)
+
+    def interrupted_in_verify():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.argv[1:] = "verify", os.environ["ENDLESS"], os.environ["ENDLESS"]
+        stuck(main, signal.SIGINT)
 
     def child_terminated():
         def child():
@@ -338,25 +348,31 @@ FORKS = """
         optimize()
 
     ends = {}
-    cases = terminated, hung_up_twice, stuck_in_python, stuck_in_the_command, child_terminated
-    for case in cases:
+    stuck_cases = stuck_in_python, stuck_in_the_command, interrupted_in_verify
+    for case in terminated, hung_up_twice, killed, *stuck_cases, child_terminated:
         if os.fork() == 0:
             signal.alarm(40)
             case()
             os._exit(0)
         status = os.waitstatus_to_exitcode(os.wait()[1])
-        ends[case.__name__] = [status, os.path.exists("new") and os.listdir("new")]
+        left = os.path.exists("new") and [name[:11] for name in os.listdir("new")]
+        ends[case.__name__] = [status, left]
         shutil.rmtree("new", ignore_errors=True)
     print(json.dumps(ends))
 """
 
 
 def test_a_process_ends_as_its_signal_says_and_leaves_nothing(exports, python):
-    ends = json.loads(python(FORKS, ENDLESS=str(exports / "endless")).stdout)
+    os.mkdir("scratch")
+    folders = {"ENDLESS": str(exports / "endless"), "TMPDIR": os.path.abspath("scratch")}
+    ends = json.loads(python(FORKS, **folders).stdout)
+    assert not list(Path("scratch").glob("tf-plugin-*"))
     assert ends == {
         "terminated": [-signal.SIGTERM, False],
         "hung_up_twice": [-signal.SIGHUP, False],
+        "killed": [-signal.SIGKILL, [".tf-plugin-"]],
         "stuck_in_python": [-signal.SIGTERM, False],
         "stuck_in_the_command": [128 + signal.SIGTERM, False],
+        "interrupted_in_verify": [128 + signal.SIGINT, False],
         "child_terminated": [0, ["out"]],
     }

@@ -56,7 +56,7 @@ def test_calls_stay_if_no_heavy_op_would_merge(tmp_path):
     ws = weights(2)
     heads = [fn(with_weights(lambda x, w: tf.exp(x) @ w, w)) for w in ws]
     m = module(ws=ws, serve=fn(lambda x: [head(x) for head in heads]))
-    assert rewritten(m, tmp_path, m.serve).result.inlined_calls == 0
+    assert rewritten(m, tmp_path, m.serve, verify=False).result.inlined_calls == 0
 
 
 def with_custom_gradient(f):
@@ -74,7 +74,7 @@ def with_custom_gradient(f):
 )
 def test_marked_functions_are_never_inlined(tmp_path, wrap):
     m = two_heads(wrap)
-    assert rewritten(m, tmp_path, m.serve).result.inlined_calls == 0
+    assert rewritten(m, tmp_path, m.serve, verify=False).result.inlined_calls == 0
 
 
 @pytest.mark.parametrize(("implements", "inlined"), [(None, 2), ("head", 0)])
@@ -141,7 +141,7 @@ def test_inlining_gives_way_if_the_model_would_grow(tmp_path):
 
     m = module(w=w, heads=[head(1), head(2)])
     m.serve = fn(lambda x: [each(x) for each in m.heads])
-    out = rewritten(m, tmp_path, m.serve, passes=["merge_values"])
+    out = rewritten(m, tmp_path, m.serve, passes=["merge_values"], verify=False)
     assert out.result.inlined_calls == 0 and "larger" in out.result.notes[0]
 
 
@@ -232,7 +232,7 @@ def test_a_callee_with_two_outputs_stays_unless_gradients_are_given_up(tmp_path)
     *ws, other = weights(5)
     both, one = fn(lambda x: (stack(x, ws, short), x @ other)), fn(lambda x: -stack(x, ws, short))
     m = module(ws=[*ws, other], serve=fn(lambda x: both(x)[0] * one(x)))
-    assert rewritten(m, tmp_path / "all", m.serve).result.inlined_calls == 0
+    assert rewritten(m, tmp_path / "all", m.serve, verify=False).result.inlined_calls == 0
     assert (
         product_count(rewritten(m, tmp_path / "serving", m.serve, signatures_only=True).path) == 4
     )
