@@ -28,6 +28,8 @@ from tf_plugin._verify.state import checkpoint_parts, compare_state
 
 # Gradients that follow from the graphs are run all the same, until they have taken this long.
 _SPARE_SECONDS = 2.0
+# To build a gradient takes at least this many times as long as the first call.
+_CALLS_PER_GRADIENT = 4
 _LARGE_BYTES = 32 << 20
 
 
@@ -63,6 +65,7 @@ class FunctionChecks:
         self._codes: dict[tuple[str, str], Code] = {}
         self._differentiated: set[str] = set()
         self._spare_seconds = _SPARE_SECONDS
+        self._seconds: dict[int, float] = {}  # that each computation first took, by its number
         self.input_names: set[tuple[str, str]] = set()
 
         jobs = [job for pair in self._pairs for job in self._jobs_for(pair)]
@@ -173,7 +176,7 @@ class FunctionChecks:
         outputs = decode_proto(self._graphs[0].concrete_functions[traces.names[0]].output_signature)
         return has_floats(outputs) and (has_floats(traces.specs) or bool(self._trainable(traces)))
 
-    def _runners(self, traces: _Traces) -> tuple[list[Trace], Trials]:
+    def _runners(self, traces: _Traces, optimize: bool = True) -> tuple[list[Trace], Trials]:
         code = self._codes[traces.names]
         state = [
             p
@@ -187,6 +190,7 @@ class FunctionChecks:
                 traces.position,
                 traces.names[side],
                 _objects(state, side),
+                optimize,
             )
             for side in (0, 1)
         ]
@@ -196,7 +200,10 @@ class FunctionChecks:
         return runners, Trials(self._plan.given, traces.of.path[-1], parameters, is_signature=False)
 
     def _check_values(self, traces: _Traces) -> Verdict:
-        code, (runners, trials) = self._codes[traces.names], self._runners(traces)
+        code, start = self._codes[traces.names], time.monotonic()
+        # Grappler takes most of a call's time, and Keras stores one computation many times over.
+        is_repeat = code.is_same and code.before.values in self._seconds
+        runners, trials = self._runners(traces, traces.of.path[0] == SIGNATURES or not is_repeat)
         old, new = ([(each.dtype, each.shape) for each in runner.outputs()] for runner in runners)
         if old != new:
             return DECLARED_DIFFERENTLY
@@ -210,11 +217,15 @@ class FunctionChecks:
             for pair in self._captured(traces)
         )
         outputs = [f"output {i}" for i in range(len(old))]
-        return self._judge.check(Pair(first, second, code, outputs, hidden), trials)
+        verdict = self._judge.check(Pair(first, second, code, outputs, hidden), trials)
+        if code.is_same and verdict.status == "passed":
+            self._seconds.setdefault(code.before.values, time.monotonic() - start)
+        return verdict
 
     def _check_gradients(self, traces: _Traces) -> Verdict:
         code = self._codes[traces.names]._replace(for_gradients=True)
-        if self._spare_seconds <= 0 and self._gradients_follow_from(code):
+        seconds = _CALLS_PER_GRADIENT * self._seconds.get(code.before.values, 0)
+        if self._spare_seconds <= seconds and self._gradients_follow_from(code):
             return Verdict("passed", NOT_RUN)
         runners, trials = self._runners(traces)
         variables = self._trainable(traces)

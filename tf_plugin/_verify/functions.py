@@ -101,8 +101,15 @@ class Trace:
     """One trace of the function that is object `number`. It may change `state`."""
 
     def __init__(
-        self, loaded: Loaded, number: int, index: int, stored_name: str, state: Objects
+        self,
+        loaded: Loaded,
+        number: int,
+        index: int,
+        stored_name: str,
+        state: Objects,
+        optimize: bool,
     ) -> None:
+        self._optimize = optimize
         self._loaded = loaded
         self._stored_name = stored_name
         self._state = state
@@ -113,7 +120,9 @@ class Trace:
 
     def restart(self) -> None:
         """Its random ops begin again."""
-        self._kernels = new_kernels_name()
+        self._kernels = functools.partial(
+            kernels_named, new_kernels_name(), optimize=self._optimize
+        )
 
     def outputs(self) -> list[Any]:
         """Taking a gradient appends others."""
@@ -154,7 +163,7 @@ class Trace:
                 tape.watch(list(watched.values()))
                 outputs = self._call(inputs)
             ys = [outputs[i] for i in positions]
-            with turn or contextlib.nullcontext(), kernels_named(self._kernels):
+            with turn or contextlib.nullcontext(), self._kernels():
                 found = tape.gradient(ys, sources, gradients.weights_for(ys))
                 keep = as_array if turn is None else sample_of
                 return {gradients.name_of_gradient(target, n): keep(found.pop(n)) for n in sources}
@@ -192,7 +201,7 @@ class Trace:
         is_hidden = any(
             _concrete_function_callable_with(f, (args, kwargs), False) for f in self._earlier
         )
-        with kernels_named(self._kernels):
+        with self._kernels():
             result = (self._trace if is_hidden else self._object)(*args, **kwargs)
         return [
             each for each in tf.nest.flatten(result, expand_composites=True) if tf.is_tensor(each)
