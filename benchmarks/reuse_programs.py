@@ -141,31 +141,35 @@ def _products(model: Any) -> list[Any]:
     return [layer for layer in model._flatten_layers() if isinstance(layer, kinds)]
 
 
-def _beside_plain(model: Any, kernel_of: Callable[[Any], Any], batch: int) -> Program:
-    """By hand, it is a plain model that was given the kernels that `model` computes."""
-    width = model.input_shape[-1]
-    plain = _encoder(width)
+def transformer_lora(batch: int, width: int = 512) -> Program:
+    """By hand, it is a plain model that was given the merged kernels."""
+    model, plain = _encoder(width), _encoder(width)
+    for layer in _products(model):
+        layer.enable_lora(8)
+    _as_if_trained(model)
     for ours, theirs in zip(plain._flatten_layers(), model._flatten_layers(), strict=True):
         if ours in _products(plain):
-            ours.set_weights([kernel_of(theirs), theirs.bias])
+            ours.set_weights([theirs.kernel, theirs.bias])
         elif isinstance(ours, keras.layers.LayerNormalization):
             ours.set_weights(theirs.get_weights())
     return Program(model, plain, [normal(batch, 32, width)])
 
 
-def transformer_lora(batch: int, width: int = 512) -> Program:
-    model = _encoder(width)
-    for layer in _products(model):
-        layer.enable_lora(8)
-    return _beside_plain(_as_if_trained(model), lambda layer: layer.kernel, batch)
-
-
 def transformer_int4(batch: int, width: int = 512) -> Program:
+    """By hand, the same layers read kernels that were dequantized beforehand."""
     model = _as_if_trained(_encoder(width))
     model.quantize("int4")
-    return _beside_plain(
-        model, lambda layer: layer._quantized_weight().dequantize("float32"), batch
-    )
+    weights = [layer._quantized_weight() for layer in _products(model)]
+    kernels = {each.codes.path: tf.Variable(each.dequantize("float32")) for each in weights}
+
+    def patch() -> Any:
+        return mock.patch.multiple(
+            type(weights[0]),
+            with_tensors=lambda self, _: self,
+            dequantize=lambda self, _: kernels[self.codes.path].read_value(),
+        )
+
+    return Program(model, _traced_under(patch, model), [normal(batch, 32, width)])
 
 
 def gp_prediction(batch: int, points: int = 500) -> Program:

@@ -9,6 +9,7 @@
 
 #include "cc/graph/base.h"
 #include "cc/passes/statistics.h"
+#include "cc/rewriter/rewrite.h"
 
 namespace tf_plugin::python {
 
@@ -64,6 +65,18 @@ inline py::list ToPython(const std::vector<Remark>& remarks) {
 
 inline py::tuple ToPython(const Statistics& s) {
   return py::make_tuple(s.nodes_before, s.nodes_after, ToPython(s.remarks));
+}
+
+inline py::tuple ToPython(const RewriteReport& report) {
+  return py::make_tuple(report.counts, report.notes, ToPython(report.remarks));
+}
+
+// For use while the GIL is released. It borrows `show`.
+inline Progress ToProgress(const py::function& show) {
+  return [&show](std::string_view step) {
+    const py::gil_scoped_acquire acquire;
+    show(py::bytes(step).attr("decode")("utf-8", "replace"));
+  };
 }
 
 }  // namespace tf_plugin::python

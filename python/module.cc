@@ -4,6 +4,7 @@
 #include "python/analysis.h"
 #include "python/convert.h"
 #include "python/rewrite.h"
+#include "python/weights.h"
 
 namespace tf_plugin::python {
 namespace {
@@ -36,7 +37,8 @@ void BindOptions(py::module_& m) {
                  ResolveOptions(Parse<NameAttrList>(attrs).attr(), text));
            }),
            "attrs"_a, "text"_a)
-      .def_readonly("log", &Options::log);
+      .def_readonly("log", &Options::log)
+      .def("runs", &Options::Runs, "name"_a);
   m.def("options_help", &OptionsHelp);
   m.def("options_in_force", []() -> std::optional<Options> {
     const auto options = OptionsInForce();
@@ -73,6 +75,7 @@ PYBIND11_MODULE(_native, m) {
   BindRecording(m);
   BindAnalysis(m);
   BindRewrite(m);
+  BindWeights(m);
   m.attr("OPTIMIZER_NAME") = kOptimizerName;
   m.def("enable", &Enable, "options"_a);
   m.def("disable", &Disable);

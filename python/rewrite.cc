@@ -45,16 +45,13 @@ py::tuple Rewrite(ModelFile& model, const Options& options, Names outputs,
   const RewriteRequest request{options,
                                {std::move(outputs), std::move(feeds)},
                                signatures_only,
-                               [&](std::string_view step) {
-                                 const py::gil_scoped_acquire acquire;
-                                 progress(step);
-                               }};
+                               ToProgress(progress)};
   RewriteReport report;
   {
     const py::gil_scoped_release release;
     report = Value(model.Rewrite(request));
   }
-  return py::make_tuple(report.counts, report.notes, ToPython(report.remarks));
+  return ToPython(report);
 }
 
 }  // namespace
@@ -80,6 +77,7 @@ void BindRewrite(py::module_& m) {
       .def("assets", &ModelFile::Assets)
       .def("unconsumed_nodes", &UnconsumedNames)
       .def("check_names", &CheckNames, "outputs"_a, "feeds"_a)
+      .def("keep_signatures", [](ModelFile& model, const Names& names) { Check(model.KeepSignatures(names)); }, "names"_a)
       .def("rewrite", &Rewrite, "options"_a, "outputs"_a, "feeds"_a,
            "signatures_only"_a, "progress"_a);
 }

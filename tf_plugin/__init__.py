@@ -11,14 +11,16 @@ from tf_plugin._remarks import Merge, Refusal, Remark, Stats
 from tf_plugin._report.findings import DuplicateWork, RepeatedCode, RepeatedConstant
 from tf_plugin._report.repeats import find_repeats
 from tf_plugin._report.report import Report
+from tf_plugin._rewrite.combine import combine_saved_models
 from tf_plugin._rewrite.result import ModelSize, OptimizedModel
 from tf_plugin._rewrite.rewrite import optimize_saved_model
 from tf_plugin._runtime.hooks import disable, enable, session_config
-from tf_plugin._runtime.record import Run, record
+from tf_plugin._runtime.record import CacheStats, Run, record
 from tf_plugin._verify.findings import Check, Verification
 from tf_plugin._verify.verify import verify
 
 __all__ = [
+    "CacheStats",
     "Check",
     "Comparison",
     "DuplicateWork",
@@ -35,6 +37,7 @@ __all__ = [
     "Signature",
     "Stats",
     "Verification",
+    "combine_saved_models",
     "disable",
     "enable",
     "find_repeats",

@@ -1,12 +1,13 @@
 """The `tf-plugin` command."""
 
 import argparse
+import functools
 import json
 import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,8 +17,10 @@ from tf_plugin._models.publish import write_file, writing
 from tf_plugin._models.signals import run_guarded
 from tf_plugin._options import resolve, to_proto
 from tf_plugin._report.repeats import find_repeats
+from tf_plugin._rewrite.combine import combine
+from tf_plugin._rewrite.request import Request
 from tf_plugin._rewrite.result import OptimizedModel
-from tf_plugin._rewrite.rewrite import Request, rewrite
+from tf_plugin._rewrite.rewrite import rewrite
 from tf_plugin._text.progress import progress
 from tf_plugin._text.terminal import one_line
 from tf_plugin._verify.clock import some_task_runs_on
@@ -52,6 +55,25 @@ def _is_a_model(page: Path, model: str) -> bool:
 
 
 def _optimize(arguments: argparse.Namespace) -> None:
+    _write(arguments, functools.partial(rewrite, arguments.source, arguments.destination))
+
+
+def _combine(arguments: argparse.Namespace) -> None:
+    paths: dict[str, str] = {}
+    for text in arguments.sources:
+        name, _, path = text.partition("=")
+        if not path:
+            raise ValueError(f"{text} is not of the form NAME=PATH")
+        if name in paths:
+            raise ValueError(f"two models are named {name}")
+        paths[name] = os.path.expanduser(path)  # A shell may not, after the equals sign.
+    name, _, path = arguments.destination.partition("=")
+    if path and os.path.exists(os.path.expanduser(path)):
+        raise ValueError(f"the destination is missing: name it after {arguments.destination}")
+    _write(arguments, functools.partial(combine, paths, arguments.destination))
+
+
+def _write(arguments: argparse.Namespace, write: Callable[[Request], OptimizedModel]) -> None:
     plan = _plan(arguments)
     if not arguments.verify and (setting := plan.first_setting()) is not None:
         raise ValueError(f"--{setting.replace('_', '-')} is for the check: add --verify")
@@ -59,16 +81,8 @@ def _optimize(arguments: argparse.Namespace) -> None:
 
     def work() -> OptimizedModel:
         with progress() as show:
-            request = Request(
-                options,
-                plan.outputs,
-                plan.feeds,
-                plan.signatures_only,
-                arguments.force,
-                plan if arguments.verify else None,
-                show,
-            )
-            return rewrite(arguments.source, arguments.destination, request)
+            freeze, force, verify = arguments.freeze, arguments.force, arguments.verify
+            return write(Request(options, plan, freeze, force, verify, show))
 
     result = run_guarded(work, exits=True)  # Unwinding gives the terminal its cursor back.
     print(result.to_json() if arguments.json else result)
@@ -76,7 +90,7 @@ def _optimize(arguments: argparse.Namespace) -> None:
 
 def _options(arguments: argparse.Namespace) -> Any:
     try:
-        return resolve(to_proto(skip=_split(arguments.skip) or None), " ".join(arguments.option))
+        return resolve(to_proto(skip=_split(arguments.skip) or None, cache_mb=arguments.cache_mb), " ".join(arguments.option))
     except ValueError as error:  # The list of options follows, on lines of its own.
         cause = str(error).removesuffix(native().options_help())
         sys.exit(f"tf-plugin: {one_line(cause)}{str(error)[len(cause) :]}")
@@ -104,11 +118,13 @@ def _plan(arguments: argparse.Namespace) -> Plan:
         arguments.inputs,
         _split(arguments.outputs),
         _split(arguments.feeds),
-        arguments.signatures_only,
+        arguments.signatures_only or arguments.freeze or bool(arguments.signature),
         arguments.tolerance,
         arguments.strict,
         arguments.timeout,
         arguments.check_timeout,
+        arguments.signature,
+        arguments.name,
     )
 
 
@@ -116,7 +132,7 @@ def _split(lists: list[str]) -> list[str]:
     return [name.strip() for names in lists for name in names.split(",") if name.strip()]
 
 
-def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) -> None:
+def _add_interface_flags(command: argparse.ArgumentParser, signatures_only: str) -> None:
     command.add_argument(
         "--outputs",
         nargs="+",
@@ -135,6 +151,16 @@ def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) ->
         help="the nodes that are fed, besides placeholders and those of signatures",
     )
     command.add_argument("--signatures-only", action="store_true", help=signatures_only)
+    command.add_argument(
+        "--signature",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="this signature alone; repeat it for more. It implies --signatures-only",
+    )
+
+
+def _add_check_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--inputs",
         metavar="FILE",
@@ -168,6 +194,35 @@ def _add_shared_flags(command: argparse.ArgumentParser, signatures_only: str) ->
     command.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def _add_writing_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--force", action="store_true", help="replace DESTINATION if it is one model"
+    )
+    command.add_argument("--verify", action="store_true", help="write only if `verify` passes")
+    command.add_argument(
+        "--option",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="as in TF_PLUGIN_OPTIONS, such as exclude=head/*",
+    )
+    command.add_argument(
+        "--skip",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PASS",
+        help="passes not to run; `tf-plugin options` lists them",
+    )
+    command.add_argument(
+        "--cache-mb",
+        type=int,
+        metavar="N",
+        help="megabytes by which freezing may grow the weights, to save time; default 64",
+    )
+    _add_check_flags(command)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tf-plugin", description="Finds identical subgraphs in TensorFlow models."
@@ -180,32 +235,29 @@ def _parser() -> argparse.ArgumentParser:
         "destination", metavar="DESTINATION", help="the folder, archive or GraphDef to write"
     )
     optimize.add_argument(
-        "--force", action="store_true", help="replace DESTINATION if it is one model"
+        "--freeze",
+        action="store_true",
+        help="for serving: the weights are final, and only signatures will be called",
     )
-    optimize.add_argument("--verify", action="store_true", help="write only if `verify` passes")
-    optimize.add_argument(
-        "--option",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="as in TF_PLUGIN_OPTIONS, such as exclude=head/*",
+    _add_writing_flags(optimize)
+    _add_interface_flags(optimize, "also drop what serving does not need, such as other functions")
+    optimize.set_defaults(run=_optimize, name="")
+
+    combine = commands.add_parser("combine", help="freeze several models into one")
+    combine.add_argument("sources", nargs="+", metavar="NAME=PATH", help="a model and its name")
+    combine.add_argument("destination", metavar="DESTINATION", help="the folder or archive to write")
+    _add_writing_flags(combine)
+    combine.set_defaults(
+        run=_combine, freeze=True, outputs=[], feeds=[], signatures_only=True, signature=[], name=""
     )
-    optimize.add_argument(
-        "--skip",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="PASS",
-        help="passes not to run; `tf-plugin options` lists them",
-    )
-    _add_shared_flags(optimize, "also drop what serving does not need, such as other functions")
-    optimize.set_defaults(run=_optimize)
 
     verify = commands.add_parser("verify", help="run two models and compare their results")
     verify.add_argument("before", metavar="BEFORE", help=f"the original model: {_SOURCES}")
     verify.add_argument("after", metavar="AFTER", help="the rewritten model")
-    _add_shared_flags(verify, "check the signatures alone, without gradients")
-    verify.set_defaults(run=_verify)
+    _add_interface_flags(verify, "check the signatures alone, without gradients")
+    verify.add_argument("--name", default="", help="under which BEFORE was combined into AFTER")
+    _add_check_flags(verify)
+    verify.set_defaults(run=_verify, freeze=False)
 
     report = commands.add_parser("report", help="show what repeats in a model, without running it")
     report.add_argument("model", metavar="MODEL", help=_SOURCES)

@@ -69,9 +69,10 @@ void Effects::Summary::Include(const Summary& other) {
 }
 
 Effects::Effects(Library& library, absl::Span<const FunctionId> groups,
-                 bool may_be_differentiated)
+                 bool may_be_differentiated, bool merges_asserts)
     : library_(library),
       may_be_differentiated_(may_be_differentiated),
+      merges_asserts_(merges_asserts),
       summaries_(library.size()) {
   for (const FunctionId group : groups) {
     Summary summary{Effect::kPure, false};
@@ -120,6 +121,7 @@ Verdict Effects::OfForwardPass(const NodeDef& node, const OpTraits& op) const {
     const AttrValue* dropout = FindAttrOrDefault(node, *op.def, "dropout");
     if (dropout != nullptr && dropout->f() == 0) return {};
   }
+  if (merges_asserts_ && node.op() == "Assert") return {Effect::kChecks};
   if (!op.may_name_functions) return op.verdict;
   const Summary callees = OfCallees(node, op);
   if (op.verdict.effect == Effect::kBarrier) {

@@ -9,8 +9,9 @@ namespace tf_plugin {
 class Effects {
  public:
   // `groups` comes from Library::CalleesFirst. Other functions are barriers.
+  // With `merges_asserts`, an Assert counts as a call that runs it would.
   Effects(Library& library, absl::Span<const FunctionId> groups,
-          bool may_be_differentiated = false);
+          bool may_be_differentiated = false, bool merges_asserts = false);
 
   Verdict Of(const NodeDef& node, const OpTraits& op) const;
 
@@ -53,6 +54,7 @@ class Effects {
 
   const Library& library_;
   const bool may_be_differentiated_;
+  const bool merges_asserts_;
   std::vector<Summary> summaries_;
 };
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,6 +33,11 @@ using ::tensorflow::OpDef;
 using ::tensorflow::TensorProto;
 using AttrMap = ::google::protobuf::Map<std::string, AttrValue>;
 
+// Told of each step as it starts.
+using Progress = std::function<void(std::string_view)>;
+
+inline constexpr int64_t kMegabyte = 1'000'000;
+
 // Null if absent.
 inline const AttrValue* FindAttr(const AttrMap& attrs, std::string_view name) {
   const auto found = attrs.find(name);
@@ -45,6 +52,13 @@ void EraseIf(Items& items, Predicate unwanted) {
     if (!unwanted(items.Get(i))) items.SwapElements(kept++, i);
   }
   items.DeleteSubrange(kept, items.size() - kept);
+}
+
+template <typename Map, typename Predicate>
+void EraseKeysIf(Map& map, Predicate unwanted) {
+  for (auto entry = map.begin(); entry != map.end();) {
+    entry = unwanted(entry->first) ? map.erase(entry) : std::next(entry);
+  }
 }
 
 template <typename... Parts>

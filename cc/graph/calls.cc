@@ -31,6 +31,34 @@ const TensorShapeProto* ShapeOfArgument(const FunctionDef& function,
              : nullptr;
 }
 
+AttrValue::ListValue& ListAttr(AttrMap& attrs, std::string_view name) {
+  return *attrs[std::string(name)].mutable_list();
+}
+
+void ExtendShapes(AttrMap& attrs, std::string_view name, int count,
+                  absl::Span<const TensorShapeProto> shapes) {
+  const AttrValue* listed = FindAttr(attrs, name);
+  if (listed == nullptr || listed->list().shape_size() != count) return;
+  for (const TensorShapeProto& shape : shapes)
+    *ListAttr(attrs, name).add_shape() = shape;
+}
+
+void AppendLoopVariables(absl::Span<const DataType> types,
+                         absl::Span<const TensorShapeProto> shapes,
+                         NodeDef& loop) {
+  AttrMap& attrs = *loop.mutable_attr();
+  const int count = ListAttr(attrs, "T").type_size();
+  for (const DataType type : types) ListAttr(attrs, "T").add_type(type);
+  ExtendShapes(attrs, "output_shapes", count, shapes);
+  ExtendShapes(attrs, kShapesAttr, count, shapes);
+  const auto originals = attrs.find(kOriginalOutputsAttr);
+  if (originals != attrs.end() && originals->second.i() == count)
+    originals->second.set_i(count + static_cast<int64_t>(types.size()));
+  for (size_t i = 0;
+       loop.experimental_type().args_size() > 0 && i < types.size(); ++i)
+    loop.mutable_experimental_type()->add_args();
+}
+
 NodeDef CallOf(const FunctionDef& callee, std::string name) {
   const OpDef& signature = callee.signature();
   NodeDef call;
@@ -53,10 +81,23 @@ NodeDef NoOp(std::string_view name) {
   return node;
 }
 
-NodeDef Zero(std::string_view name, DataType type) {
+NodeDef OpWithDtype(std::string_view op, std::string_view name, DataType type) {
   NodeDef node = NoOp(name);
-  node.set_op("Const");
+  node.set_op(std::string(op));
   (*node.mutable_attr())["dtype"].set_type(type);
+  return node;
+}
+
+NodeDef VariableNode(std::string_view name, DataType type,
+                     const TensorShapeProto& shape) {
+  NodeDef node = OpWithDtype("VarHandleOp", name, type);
+  *(*node.mutable_attr())["shape"].mutable_shape() = shape;
+  (*node.mutable_attr())["shared_name"].set_s(std::string(name));
+  return node;
+}
+
+NodeDef Zero(std::string_view name, DataType type) {
+  NodeDef node = OpWithDtype("Const", name, type);
   TensorProto& value = *(*node.mutable_attr())["value"].mutable_tensor();
   value.set_dtype(type);
   value.mutable_tensor_shape();

@@ -21,6 +21,14 @@ void Edits::SetInputs(NodeId id, absl::Span<const Port> inputs) {
   inputs_.insert(inputs_.end(), inputs.begin(), inputs.end());
 }
 
+void Edits::AddControlInput(NodeId id, NodeId awaited) {
+  std::vector<Port> all(inputs(id).begin(), inputs(id).end());
+  const Port edge{awaited, kControlSlot};
+  if (std::find(all.begin(), all.end(), edge) != all.end()) return;
+  all.push_back(edge);
+  SetInputs(id, all);
+}
+
 void Edits::Redefine(NodeId id, NodeDef def) {
   ChangeOf(id).definition = static_cast<int>(definitions_.size());
   definitions_.push_back(std::move(def));

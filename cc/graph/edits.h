@@ -17,6 +17,8 @@ class Edits {
   void Remove(NodeId id);
   // Data inputs in order, then control inputs.
   void SetInputs(NodeId id, absl::Span<const Port> inputs);
+  // Unless it has that one.
+  void AddControlInput(NodeId id, NodeId awaited);
   // Sends each reader of a key to its value, all at once. Visits every node.
   void ReplaceUses(const absl::flat_hash_map<Port, Port>& replacements);
   // Replaces the op and attrs. The inputs in `def` are ignored.

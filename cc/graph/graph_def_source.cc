@@ -5,9 +5,7 @@
 #include "absl/strings/strip.h"
 
 namespace tf_plugin {
-namespace {
 
-// Text that is no valid reference comes back whole, as a name that is missing.
 std::pair<std::string_view, int> ParseReference(std::string_view text) {
   if (absl::ConsumePrefix(&text, "^")) return {text, kControlSlot};
   size_t digits = text.size();
@@ -19,6 +17,8 @@ std::pair<std::string_view, int> ParseReference(std::string_view text) {
   }
   return {text, 0};
 }
+
+namespace {
 
 // Stops at the first input that the view lacks.
 bool FindInputs(const NodeDef& def, const GraphView& view,

@@ -7,6 +7,10 @@
 
 namespace tf_plugin {
 
+// The node and the slot of "node", "node:1" or "^node". Text that is no valid
+// reference comes back whole, as a name that is missing.
+std::pair<std::string_view, int> ParseReference(std::string_view text);
+
 // The nodes that a GraphDef's user names, as "node", "node:0" or "^node".
 struct Interface {
   std::vector<std::string> outputs;

@@ -18,6 +18,11 @@ void ForEachFunctionName(const AttrMap& attrs,
   }
 }
 
+bool IsPlainFunction(const FunctionDef& function) {
+  return HasKnownBody(function) && !function.attr().contains("_implements") &&
+         !function.attr().contains(kApiImplements);
+}
+
 bool HasKnownBody(const FunctionDef& function) {
   return function.node_def_size() > 0 && function.signature().attr_size() == 0;
 }

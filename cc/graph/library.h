@@ -24,6 +24,9 @@ void ForEachFunctionName(const AttrMap& attrs,
 // A stub has no nodes, and a template's nodes are not known until it is called.
 bool HasKnownBody(const FunctionDef& function);
 
+// Its body is known, and neither Grappler nor a converter takes it as a whole.
+bool IsPlainFunction(const FunctionDef& function);
+
 // Not thread-safe.
 class Library {
  public:

@@ -128,6 +128,16 @@ ReasonText Describe(Reason reason) {
       return {"taped", "the loop already records values for its gradient"};
     case Reason::kWrittenVariable:
       return {"written_variable", "the graph writes a variable behind it"};
+    case Reason::kNotFinal:
+      return {"not_final", "a signature or the init op can write it"};
+    case Reason::kUntraced:
+      return {"untraced", "its handle goes where it cannot be followed"};
+    case Reason::kOverBudget:
+      return {"over_budget", "to store it would grow the model past cache_mb"};
+    case Reason::kFails:
+      return {"fails", "to compute it gives an error, or no finite number"};
+    case Reason::kSharedKernel:
+      return {"shared_kernel", "its kernel is also used without these scales"};
   }
   return {};
 }

@@ -55,6 +55,11 @@ enum class Reason : uint8_t {
   kUnknownShape,
   kTaped,
   kWrittenVariable,
+  kNotFinal,
+  kUntraced,
+  kOverBudget,
+  kFails,
+  kSharedKernel,
 };
 
 struct ReasonText {

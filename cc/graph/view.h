@@ -126,6 +126,10 @@ bool HasControlFlow(const GraphView& view);
 // The nodes that are no other's input.
 std::vector<NodeId> UnconsumedNodes(const GraphView& view);
 
+// By node: whether it is one of `roots`, or one of those waits for it.
+std::vector<bool> FindAncestors(const GraphView& view,
+                                std::vector<NodeId> roots);
+
 // Add each node's inputs in one go, data before control.
 class ViewBuilder {
  public:

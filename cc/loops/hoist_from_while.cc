@@ -13,20 +13,6 @@ namespace tf_plugin {
 namespace {
 
 constexpr std::string_view kLowerAttr = "_lower_using_switch_merge";
-constexpr std::string_view kOriginalOutputsAttr = "_num_original_outputs";
-
-AttrValue::ListValue& ListAttr(AttrMap& attrs, std::string_view name) {
-  return *attrs[std::string(name)].mutable_list();
-}
-
-// Extends a list of shapes, if it has one for each of `count` things.
-void ExtendShapes(AttrMap& attrs, std::string_view name, int count,
-                  absl::Span<const TensorShapeProto> shapes) {
-  const AttrValue* listed = FindAttr(attrs, name);
-  if (listed == nullptr || listed->list().shape_size() != count) return;
-  for (const TensorShapeProto& shape : shapes)
-    *ListAttr(attrs, name).add_shape() = shape;
-}
 
 // The tensors that a gradient may reach from the function's results.
 absl::flat_hash_set<Port> FindDifferentiated(const GraphView& view) {
@@ -313,17 +299,7 @@ class WhileHoister {
         *attrs["cond"].mutable_func()->mutable_name(),
         AddExtended("while_cond", condition_.function, condition));
     const int count = body_.argument_count();
-    for (const DataType type : types_) ListAttr(attrs, "T").add_type(type);
-    ExtendShapes(attrs, "output_shapes", count, shapes_);
-    ExtendShapes(attrs, kShapesAttr, count, shapes_);
-    const AttrValue* originals = FindAttr(attrs, kOriginalOutputsAttr);
-    if (originals != nullptr && originals->i() == count)
-      attrs[std::string(kOriginalOutputsAttr)].set_i(
-          count + static_cast<int64_t>(values.size()));
-    FullTypeDef& full = *extended.mutable_experimental_type();
-    for (size_t i = 0; full.args_size() > 0 && i < values.size(); ++i)
-      full.add_args();
-    if (!def_.has_experimental_type()) extended.clear_experimental_type();
+    AppendLoopVariables(types_, shapes_, extended);
 
     std::vector<Port> inputs(view_.inputs(id_).begin(), view_.inputs(id_).end());
     inputs.insert(inputs.begin() + count, values.begin(), values.end());

@@ -80,6 +80,11 @@ void ConstantStore::GiveBackTo(GraphDef& graph) {
   });
 }
 
+void ConstantStore::CopyInto(NodeDef& node) const {
+  const int reference = ReferenceOf(node);
+  if (reference != kNoReference) MutableValueOf(node) = tensors_[reference];
+}
+
 int64_t ConstantStore::BytesOf(const NodeDef& node) const {
   const int reference = ReferenceOf(node);
   return reference == kNoReference

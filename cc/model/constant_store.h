@@ -19,6 +19,10 @@ class ConstantStore {
   // Call it once, last.
   void GiveBackTo(GraphDef& graph);
 
+  // Gives one node a copy of what its reference stands for.
+  void CopyInto(NodeDef& node) const;
+  const TensorProto& tensor(int reference) const { return tensors_[reference]; }
+
   // The bytes that a node's reference stands for.
   int64_t BytesOf(const NodeDef& node) const;
   int64_t BytesOf(const GraphDef& graph) const;

@@ -8,15 +8,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-void AppendTensors(const tensorflow::TensorInfo& info, Names& names) {
-  const auto& sparse = info.coo_sparse();
-  for (const std::string& name :
-       {info.name(), sparse.indices_tensor_name(), sparse.values_tensor_name(),
-        sparse.dense_shape_tensor_name()}) {
-    if (!name.empty()) names.push_back(name);
-  }
-  for (const auto& part : info.composite_tensor().components())
-    AppendTensors(part, names);
+void AppendTensors(tensorflow::TensorInfo info, Names& names) {
+  ForEachTensor(info, [&](const std::string& name) { names.push_back(name); });
 }
 
 // A collection can hold protos of any type: variables, loop contexts, queue
@@ -39,6 +32,22 @@ void AppendStrings(const std::string& bytes, int depth, Names& names) {
 
 bool IsPublicSignature(std::string_view name) {
   return !absl::StartsWith(name, "__saved_model_");
+}
+
+void ForEachTensor(tensorflow::TensorInfo& info,
+                   absl::FunctionRef<void(std::string&)> visit) {
+  if (!info.name().empty()) visit(*info.mutable_name());
+  if (info.has_coo_sparse()) {
+    auto& sparse = *info.mutable_coo_sparse();
+    for (std::string* name : {sparse.mutable_indices_tensor_name(),
+                              sparse.mutable_values_tensor_name(),
+                              sparse.mutable_dense_shape_tensor_name()}) {
+      if (!name->empty()) visit(*name);
+    }
+  }
+  if (!info.has_composite_tensor()) return;
+  for (auto& part : *info.mutable_composite_tensor()->mutable_components())
+    ForEachTensor(part, visit);
 }
 
 std::vector<std::string> TensorsOf(const tensorflow::TensorInfo& info) {

@@ -17,6 +17,9 @@ bool IsPublicSignature(std::string_view name);
 // A signature's input or output, in the order of its components.
 std::vector<std::string> TensorsOf(const tensorflow::TensorInfo& info);
 
+void ForEachTensor(tensorflow::TensorInfo& info,
+                   absl::FunctionRef<void(std::string&)> visit);
+
 // The nodes that loaders feed or fetch, added to `names`. Those that must keep
 // their op too, such as the object graph's constants, count as fed.
 Interface InterfaceOf(const MetaGraphDef& model, Interface names);

@@ -14,13 +14,6 @@ constexpr std::array kLoadersCollections = {
     "asset_filepaths",     "table_initializer", "variables",
     "trainable_variables", "local_variables"};
 
-template <typename Map, typename Predicate>
-void EraseKeysIf(Map& map, Predicate unwanted) {
-  for (auto entry = map.begin(); entry != map.end();) {
-    entry = unwanted(entry->first) ? map.erase(entry) : std::next(entry);
-  }
-}
-
 // The attr stays, so that asking for such a gradient is an error and never
 // gives the op's usual one.
 void DropCustomGradients(GraphDef& graph) {
@@ -97,6 +90,21 @@ absl::Status PruneFunctions(MetaGraphDef& model) {
 }
 
 }  // namespace
+
+void DropOtherSignatures(const std::vector<std::string>& kept,
+                         MetaGraphDef& model) {
+  const auto is_other = [&](const std::string& name) {
+    return IsPublicSignature(name) &&
+           std::find(kept.begin(), kept.end(), name) == kept.end();
+  };
+  EraseKeysIf(*model.mutable_signature_def(), is_other);
+  if (!model.has_object_graph_def()) return;
+  for (auto& object : *model.mutable_object_graph_def()->mutable_nodes()) {
+    if (object.user_object().identifier() != "signature_map") continue;
+    EraseIf(*object.mutable_children(),
+            [&](const auto& edge) { return is_other(edge.local_name()); });
+  }
+}
 
 absl::Status KeepOnlyWhatServes(MetaGraphDef& model,
                                 const Interface& named_by_user) {

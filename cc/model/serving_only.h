@@ -10,4 +10,8 @@ namespace tf_plugin {
 absl::Status KeepOnlyWhatServes(MetaGraphDef& model,
                                 const Interface& named_by_user);
 
+// Leaves their functions for KeepOnlyWhatServes to drop.
+void DropOtherSignatures(const std::vector<std::string>& kept,
+                         MetaGraphDef& model);
+
 }  // namespace tf_plugin

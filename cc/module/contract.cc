@@ -39,6 +39,12 @@ absl::Status CheckResultsStayDistinct(const Edits& edits) {
 
 }  // namespace
 
+bool IsExcluded(const std::vector<std::string>& patterns, const NodeDef& node) {
+  return std::any_of(patterns.begin(), patterns.end(), [&](const auto& each) {
+    return fnmatch(each.c_str(), node.name().c_str(), 0) == 0;
+  });
+}
+
 bool HasOnlyBenignAttrs(const NodeDef& node) {
   return std::all_of(node.attr().begin(), node.attr().end(),
                      [](const auto& attr) {
@@ -90,11 +96,7 @@ void Contract::NoteExcluded(const NodeDef& node, BodyId body) {
 }
 
 Reason Contract::WhyNotChange(const NodeDef& node) const {
-  for (const std::string& pattern : terms_.exclude) {
-    if (fnmatch(pattern.c_str(), node.name().c_str(), 0) == 0)
-      return Reason::kExcluded;
-  }
-  return Reason::kNone;
+  return IsExcluded(terms_.exclude, node) ? Reason::kExcluded : Reason::kNone;
 }
 
 Reason Contract::WhyNotMove(const NodeDef& node) const {

@@ -24,7 +24,11 @@ struct Terms {
   std::vector<std::string> exclude;
   // Positive only if the graph runs in this process, and may keep that much.
   int cache_mb = 0;
+  // Its weights are final, and only its signatures are called.
+  bool is_frozen = false;
 };
+
+bool IsExcluded(const std::vector<std::string>& patterns, const NodeDef& node);
 
 // Whether no private attr asks something of a compiler, a placer or a gradient.
 // Such a node can move to another function, and a call of such a function is no

@@ -49,6 +49,8 @@ std::pair<int64_t, int> MarkOfProgress(Module& module) {
 bool IsInScope(Scope scope, const Module& module) {
   const bool is_file = module.file() != nullptr;
   const bool runs = !module.terms().is_stored;
+  if (scope == Scope::kWeights) return false;
+  if (scope == Scope::kFrozen) return module.terms().is_frozen;
   if (scope == Scope::kRunningOrFiles) return runs || is_file;
   return scope == Scope::kAnywhere || (scope == Scope::kFiles ? is_file : runs);
 }

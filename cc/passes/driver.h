@@ -1,15 +1,10 @@
 // The one loop that runs passes, for live graphs, GraphDefs and files.
 #pragma once
 
-#include <functional>
-
 #include "cc/passes/options.h"
 #include "cc/passes/table.h"
 
 namespace tf_plugin {
-
-// Told of each step as it starts.
-using Progress = std::function<void(std::string_view)>;
 
 // Afterwards the module's remarks hold all that was done, and what the last
 // round skipped.

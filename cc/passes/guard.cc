@@ -185,7 +185,9 @@ absl::Status GuardArguments(NodeId id, const GraphView& view, Library& library,
 }  // namespace
 
 absl::Status Guard(Module& module) {
-  if (module.remarks().Count("merge_values", Kind::kNode) == 0)
+  // Freezing makes equal constants, which stock CSE then merges.
+  if (module.remarks().Count("merge_values", Kind::kNode) == 0 &&
+      !module.terms().is_frozen)
     return absl::OkStatus();
   return module.ForEachBody([&](BodyId body) -> absl::Status {
     // This spares most large graphs a second view.

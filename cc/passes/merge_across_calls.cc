@@ -146,17 +146,39 @@ absl::StatusOr<Inlined> CallInliner::Plan(FunctionId id, const GraphView& view,
                 });
 }
 
+absl::Status CallInliner::InlineCalls(FunctionId id, const Paths* only) {
+  TFP_ASSIGN_OR_RETURN(const auto view, module_.View(id));
+  TFP_ASSIGN_OR_RETURN(const Inlined inlined, Plan(id, *view, only));
+  for (const Inlined::Call& call : inlined.calls)
+    module_.remarks().Did(module_.About(Kind::kCall, id, call.node));
+  return module_.Apply(id, inlined.edits);
+}
+
+bool CallInliner::Afford(FunctionId id) {
+  const int64_t size = FlatSize(library_.function(id));
+  if (size > std::min(budget_, kMostFlatNodes)) {
+    module_.remarks().Skipped(module_.About(id), Reason::kLimit);
+    return false;
+  }
+  budget_ -= size;
+  return true;
+}
+
+absl::Status CallInliner::InlineAll(FunctionId id) {
+  const auto& nodes = library_.function(id).node_def();
+  const bool has_control_flow =
+      std::any_of(nodes.begin(), nodes.end(), [&](const NodeDef& node) {
+        return IsControlFlow(library_.Op(node.op()).role);
+      });
+  return !has_control_flow && Afford(id) ? InlineCalls(id, nullptr)
+                                         : absl::OkStatus();
+}
+
 // Gives the merges and refusals of heavy nodes.
 absl::StatusOr<std::vector<Remark>> CallInliner::InlineAndMerge(
     FunctionId id, const Paths* only) {
   Remarks& remarks = module_.remarks();
-  {
-    TFP_ASSIGN_OR_RETURN(const auto view, module_.View(id));
-    TFP_ASSIGN_OR_RETURN(const Inlined inlined, Plan(id, *view, only));
-    for (const Inlined::Call& call : inlined.calls)
-      remarks.Did(module_.About(Kind::kCall, id, call.node));
-    TFP_RETURN_IF_ERROR(module_.Apply(id, inlined.edits));
-  }
+  TFP_RETURN_IF_ERROR(InlineCalls(id, only));
   const Remarks::Mark mark = remarks.mark();
   TFP_RETURN_IF_ERROR(MergeValuesIn(id, module_));
   std::vector<Remark> heavy;
@@ -237,13 +259,7 @@ absl::Status CallInliner::MergeAcrossCalls(FunctionId id) {
   }
   if (heavy_nodes < 2) return absl::OkStatus();
   TFP_RETURN_IF_ERROR(ExplainCallsThatStay(id, why_not));
-  if (!calls || why_not != Reason::kNone) return absl::OkStatus();
-  const int64_t size = FlatSize(function);
-  if (size > std::min(budget_, kMostFlatNodes)) {
-    module_.remarks().Skipped(module_.About(id), Reason::kLimit);
-    return absl::OkStatus();
-  }
-  budget_ -= size;
+  if (!calls || why_not != Reason::kNone || !Afford(id)) return absl::OkStatus();
   TFP_ASSIGN_OR_RETURN(
       const bool promising,
       MayHaveHeavyTwins(id, library_, module_.cost(), [&](const NodeDef& node) {

@@ -24,6 +24,9 @@ class CallInliner {
   // Callees come first.
   absl::Status MergeAcrossCalls(FunctionId id);
 
+  // Inlines every call that may be, if that stays within the limits.
+  absl::Status InlineAll(FunctionId id);
+
   // Call it for every function, once its body is final.
   void Summarize(FunctionId id);
 
@@ -45,6 +48,8 @@ class CallInliner {
   absl::Status ExplainCallsThatStay(FunctionId id, Reason for_all);
   absl::StatusOr<Inlined> Plan(FunctionId id, const GraphView& view,
                                const Paths* only);
+  bool Afford(FunctionId id);
+  absl::Status InlineCalls(FunctionId id, const Paths* only);
   absl::StatusOr<std::vector<Remark>> InlineAndMerge(FunctionId id,
                                                      const Paths* only);
   absl::StatusOr<Paths> CallsBetween(FunctionId id,

@@ -29,7 +29,7 @@ constexpr std::array kDefinitions = {
                "print a line to stderr for each graph changed"},
     Definition{"cache_mb", Type::kCount,
                "megabytes that this process may hold to keep work on weights "
-               "between calls; 0 by default"},
+               "between calls, 0 by default; or by which freezing may grow a model, 64 by default"},
 };
 
 // The passes that have a flag in Options. Others are turned off in `skip`.
@@ -178,7 +178,9 @@ absl::StatusOr<Options> ResolveOptions(const AttrMap& overrides,
   }
   options.exclude.assign(list("exclude").begin(), list("exclude").end());
   options.log = settings["log"].b();
-  options.cache_mb = static_cast<int>(settings["cache_mb"].i());
+  if (settings.contains("cache_mb"))
+    options.cache_mb = options.frozen_cache_mb =
+        static_cast<int>(settings["cache_mb"].i());
   return options;
 }
 

@@ -18,6 +18,7 @@ struct Options {
   std::vector<std::string>
       skip;  // Passes to turn off by name, whatever their flags say.
   int cache_mb = 0;
+  int frozen_cache_mb = 64;  // The same option, with its default for freezing.
 
   bool Runs(std::string_view pass) const;
   void Turn(std::string_view pass, bool on);

@@ -4,10 +4,14 @@
 // TensorFlow inlines those, and so folds and fuses as it did before. Passing
 // the constant as a captured argument would hide its value from Grappler, and
 // would make Python differentiate with respect to it.
+#include <algorithm>
 #include <map>
 
+#include "cc/analysis/overwrites.h"
 #include "cc/graph/calls.h"
 #include "cc/graph/function_source.h"
+#include "cc/model/transposes.h"
+#include "cc/passes/constants_in_body.h"
 #include "cc/passes/table.h"
 
 namespace tf_plugin {
@@ -71,9 +75,7 @@ absl::Status ShareCapturedConstants(Module& module) {
 
 Reason WhyNotCallFor(const NodeDef& constant, FunctionId id, Module& module) {
   const Contract& contract = module.contract();
-  const AttrMap& attrs = module.library().function(id).attr();
-  // Converters recognise such a function as a whole.
-  if (attrs.contains("_implements") || attrs.contains(kApiImplements) ||
+  if (!IsPlainFunction(module.library().function(id)) ||
       !HasOnlyBenignAttrs(constant))
     return Reason::kSpecialAttr;
   if (module.effects().Overwrites(id)) return Reason::kInPlace;
@@ -82,6 +84,13 @@ Reason WhyNotCallFor(const NodeDef& constant, FunctionId id, Module& module) {
     if (why != Reason::kNone) return why;
   }
   return Reason::kNone;
+}
+
+// Elsewhere the copies in one body become calls, like those of several.
+bool SharesWithin(BodyId body, Module& module) {
+  return body == kMainBody ||
+         (module.contract().WhyNotAddCalls() != Reason::kNone &&
+          IsPlainFunction(module.library().function(body)));
 }
 
 // Whether the function does nothing but return one constant.
@@ -173,10 +182,75 @@ absl::Status PlanCalls(Copies& copies, Module& module, Calls& calls) {
   return absl::OkStatus();
 }
 
+// A large constant that may be replaced, and then shared with others of its
+// `scope`: all functions that can call for it, or else its own body.
+struct Shareable {
+  BodyId body;
+  NodeDef node;
+};
+constexpr BodyId kCallingFunctions = -2;
+
+absl::Status ListShareable(BodyId body, Module& module,
+                           std::map<BodyId, std::vector<Shareable>>& by_scope) {
+  const auto& nodes = body == kMainBody
+                          ? module.model().graph_def().node()
+                          : module.library().function(body).node_def();
+  if (std::none_of(nodes.begin(), nodes.end(), [&](const NodeDef& node) {
+        return module.file()->constants.BytesOf(node) > 0;
+      }))
+    return absl::OkStatus();
+  TFP_ASSIGN_OR_RETURN(const auto view, module.View(body));
+  if (FindOverwriter(*view, module.effects()) != kNoNode)
+    return absl::OkStatus();
+  for (NodeId id = 0; id < view->size(); ++id) {
+    const Node& node = view->node(id);
+    if (module.file()->constants.BytesOf(*node.def) < kLeastSavedBytes ||
+        view->frames().frame_of(id) != kRootFrame ||
+        !HasOnlyBenignAttrs(*node.def) ||
+        module.contract().WhyNotReplace(node) != Reason::kNone)
+      continue;
+    const bool calls = body != kMainBody &&
+                       WhyNotCallFor(*node.def, body, module) == Reason::kNone;
+    if (calls || SharesWithin(body, module))
+      by_scope[calls ? kCallingFunctions : body].push_back({body, *node.def});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReplaceTransposes(Module& module) {
+  std::map<BodyId, std::vector<Shareable>> by_scope;
+  TFP_RETURN_IF_ERROR(module.ForEachBody(
+      [&](BodyId body) { return ListShareable(body, module, by_scope); }));
+  std::map<BodyId, std::map<std::string, NodeDef>> replaced;
+  for (const auto& [scope, constants] : by_scope) {
+    std::map<int, const NodeDef*> first;
+    std::vector<int> references;
+    for (const Shareable& each : constants) {
+      const int value = ConstantStore::ReferenceOf(each.node);
+      if (first.emplace(value, &each.node).second) references.push_back(value);
+    }
+    const std::map<int, int> originals =
+        FindTransposes(references, module.file()->constants);
+    for (const Shareable& each : constants) {
+      const auto found = originals.find(ConstantStore::ReferenceOf(each.node));
+      if (found != originals.end())
+        replaced[each.body][each.node.name()] = *first.at(found->second);
+    }
+  }
+  for (const auto& [body, originals] : replaced)
+    TFP_RETURN_IF_ERROR(TransposeConstantsIn(body, originals, module));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ShareConstants(Module& module) {
   TFP_RETURN_IF_ERROR(ShareCapturedConstants(module));
+  TFP_RETURN_IF_ERROR(ReplaceTransposes(module));
+  TFP_RETURN_IF_ERROR(module.ForEachBody([&](BodyId body) {
+    return SharesWithin(body, module) ? ShareConstantsIn(body, module)
+                                      : absl::OkStatus();
+  }));
   Calls calls;
   for (auto& [value, copies] : FindCopies(module))
     TFP_RETURN_IF_ERROR(PlanCalls(copies, module, calls));

@@ -17,6 +17,8 @@ enum class Scope : uint8_t {
   kRunning,
   kFiles,
   kRunningOrFiles,  // Where all that uses a variable is in sight.
+  kFrozen,
+  kWeights,  // It changes a checkpoint, so cc/weights or cc/freeze runs it.
 };
 
 // How many things of one kind a pass did. The key is of the form verb_nouns.
@@ -45,6 +47,7 @@ absl::Status TieTables(Module& module);
 absl::Status MergeValues(Module& module);
 absl::Status Hoist(Module& module);
 absl::Status MergeFunctions(Module& module);
+absl::Status Flatten(Module& module);
 absl::Status SeparateBranches(Module& module);
 absl::Status Trim(Module& module);
 absl::Status ShareConstants(Module& module);

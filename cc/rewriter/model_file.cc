@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
+#include "cc/model/serving_only.h"
+#include "cc/model/unreached_constants.h"
+
 namespace tf_plugin {
 
 ModelFile::ModelFile(bool is_graph_def) : is_graph_def_(is_graph_def) {
@@ -46,6 +50,13 @@ std::vector<std::string> ModelFile::Assets() const {
   for (const MetaGraphDef& each : model_.meta_graphs()) {
     for (const auto& asset : each.asset_file_def())
       files.push_back(asset.filename());
+    const auto listed = each.collection_def().find("saved_model_assets");
+    if (!each.asset_file_def().empty() || listed == each.collection_def().end())
+      continue;
+    tensorflow::AssetFileDef asset;
+    for (const auto& any : listed->second.any_list().value()) {
+      if (any.UnpackTo(&asset)) files.push_back(asset.filename());
+    }
   }
   return files;
 }
@@ -62,10 +73,37 @@ absl::Status ModelFile::CheckNames(const Interface& interface) const {
   return status;
 }
 
+absl::Status ModelFile::KeepSignatures(const std::vector<std::string>& names) {
+  std::set<std::string> present;
+  for (const MetaGraphDef& each : model_.meta_graphs()) {
+    for (const auto& signature : each.signature_def()) {
+      if (IsPublicSignature(signature.first)) present.insert(signature.first);
+    }
+  }
+  for (const std::string& name : names) {
+    if (present.count(name) == 0)
+      return Invalid("there is no signature '", name, "'; the model has ",
+                     present.empty() ? "none" : absl::StrJoin(present, ", "));
+  }
+  EraseIf(*model_.mutable_meta_graphs(), [&](const MetaGraphDef& each) {
+    return std::none_of(names.begin(), names.end(), [&](const auto& name) {
+      return each.signature_def().contains(name);
+    });
+  });
+  for (MetaGraphDef& each : *model_.mutable_meta_graphs())
+    DropOtherSignatures(names, each);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<RewriteReport> ModelFile::Rewrite(RewriteRequest request) {
   TFP_RETURN_IF_ERROR(CheckNames(request.interface));
   request.interface.allow_missing = true;
   RewriteReport report;
+  if (is_graph_def_ && request.options.share_constants) {
+    TFP_ASSIGN_OR_RETURN(const int dropped, DropUnreachedConstants(*model_.mutable_meta_graphs(0)->mutable_graph_def(), request.interface));
+    if (dropped > 0)
+      report.notes.push_back(absl::StrCat("Constants that the outputs never reach were dropped, with what uses them: ", dropped, "."));
+  }
   for (MetaGraphDef& each : *model_.mutable_meta_graphs())
     TFP_RETURN_IF_ERROR(RewriteMetaGraph(each, request, report));
   return report;

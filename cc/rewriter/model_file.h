@@ -20,6 +20,8 @@ class ModelFile {
   // What the file holds, to be parsed into or serialized.
   google::protobuf::MessageLite& message();
 
+  tensorflow::SavedModel& saved_model() { return model_; }
+
   bool empty() const;
   ModelSize Size() const;
   bool NeedsCheckpoint() const;
@@ -28,6 +30,9 @@ class ModelFile {
 
   // Whether one of the MetaGraphs has all these nodes.
   absl::Status CheckNames(const Interface& interface) const;
+
+  // Drops the other signatures, and the MetaGraphs that have none of these.
+  absl::Status KeepSignatures(const std::vector<std::string>& names);
 
   // Rewrites every MetaGraph. One of them must have the request's names.
   absl::StatusOr<RewriteReport> Rewrite(RewriteRequest request);

@@ -37,56 +37,10 @@ absl::Status NoteLimitingOps(const GraphDef& graph, RewriteReport& report) {
   return absl::OkStatus();
 }
 
-void AddToReport(Remarks& remarks, absl::Span<const Pass> passes,
-                 RewriteReport& report) {
-  size_t index = 0;
-  for (const Pass& pass : passes) {
-    for (const Counter& counter : pass.counters) {
-      if (index == report.counts.size())
-        report.counts.emplace_back(counter.key, 0);
-      report.counts[index++].second += remarks.Count(pass.name, counter.kind);
-    }
-  }
-  for (const Remark& remark : remarks.skipped) {
-    if (remark.refusal == Reason::kTpu)
-      AddNote(absl::StrCat("Nothing was merged, because of node '", remark.name,
-                           "' (", remark.op,
-                           "): ", Describe(Reason::kTpu).explanation, "."),
-              report);
-    if (remark.refusal == Reason::kLimit && remark.kind == Kind::kFunction)
-      AddNote(absl::StrCat(
-                  "Twins in different functions may be left: calls were "
-                  "followed only ",
-                  kMostCallDepth,
-                  " deep, and up to a total size that grows with the model's."),
-              report);
-  }
-  for (std::vector<Remark>* list : {&remarks.done, &remarks.skipped})
-    std::move(list->begin(), list->end(), std::back_inserter(report.remarks));
-}
-
 std::set<std::string> OpsOf(const GraphDef& graph) {
   std::set<std::string> ops;
   ForEachNode(graph, [&](const NodeDef& node) { ops.insert(node.op()); });
   return ops;
-}
-
-// A loader fills in default attrs from this list.
-void ListNewOps(const std::set<std::string>& old_ops, MetaGraphDef& model) {
-  if (model.meta_info_def().stripped_op_list().op_size() == 0) return;
-  auto& listed =
-      *model.mutable_meta_info_def()->mutable_stripped_op_list()->mutable_op();
-  std::set<std::string> missing;
-  for (const std::string& op : OpsOf(model.graph_def())) {
-    if (old_ops.count(op) == 0 && TraitsOfOp(op).def != nullptr)
-      missing.insert(op);
-  }
-  for (const OpDef& op : listed) missing.erase(op.name());
-  if (missing.empty()) return;
-  for (const std::string& op : missing) *listed.Add() = *TraitsOfOp(op).def;
-  std::sort(
-      listed.pointer_begin(), listed.pointer_end(),
-      [](const OpDef* a, const OpDef* b) { return a->name() < b->name(); });
 }
 
 absl::Status RunOnFile(const ModelParts& file, const RewriteRequest& request,
@@ -101,6 +55,7 @@ absl::Status RunOnFile(const ModelParts& file, const RewriteRequest& request,
   terms.is_stored = true;
   terms.may_be_differentiated = !request.signatures_only;
   terms.may_grow = may_grow;
+  terms.is_frozen = request.is_frozen;
   terms.exclude = request.options.exclude;
   Interface interface = request.interface;
   interface.runs_unconsumed = !request.signatures_only;
@@ -133,7 +88,7 @@ absl::Status RewriteWithinSize(const ModelParts& file,
     const absl::Status status =
         RunOnFile(file, request, may_grow, passes, remarks);
     if (status.ok() && !remarks.done.empty()) ListNewOps(old_ops, file.model);
-    if (status.ok() && BytesOf(file) <= most_bytes + remarks.bytes_for_time) {
+    if (status.ok() && (request.is_frozen || BytesOf(file) <= most_bytes + remarks.bytes_for_time)) {
       AddToReport(remarks, passes, report);
       return absl::OkStatus();
     }
@@ -157,6 +112,51 @@ absl::Status RewriteWithinSize(const ModelParts& file,
 }
 
 }  // namespace
+
+void AddToReport(Remarks& remarks, absl::Span<const Pass> passes,
+                 RewriteReport& report) {
+  size_t index = 0;
+  for (const Pass& pass : passes) {
+    for (const Counter& counter : pass.counters) {
+      if (index == report.counts.size())
+        report.counts.emplace_back(counter.key, 0);
+      report.counts[index++].second += remarks.Count(pass.name, counter.kind);
+    }
+  }
+  for (const Remark& remark : remarks.skipped) {
+    if (remark.refusal == Reason::kTpu)
+      AddNote(absl::StrCat("Nothing was merged, because of node '", remark.name,
+                           "' (", remark.op,
+                           "): ", Describe(Reason::kTpu).explanation, "."),
+              report);
+    if (remark.refusal == Reason::kLimit && remark.kind == Kind::kFunction)
+      AddNote(absl::StrCat(
+                  "Twins in different functions may be left: calls were "
+                  "followed only ",
+                  kMostCallDepth,
+                  " deep, and up to a total size that grows with the model's."),
+              report);
+  }
+  for (std::vector<Remark>* list : {&remarks.done, &remarks.skipped})
+    std::move(list->begin(), list->end(), std::back_inserter(report.remarks));
+}
+
+void ListNewOps(const std::set<std::string>& old_ops, MetaGraphDef& model) {
+  if (model.meta_info_def().stripped_op_list().op_size() == 0) return;
+  auto& listed =
+      *model.mutable_meta_info_def()->mutable_stripped_op_list()->mutable_op();
+  std::set<std::string> missing;
+  for (const std::string& op : OpsOf(model.graph_def())) {
+    if (old_ops.count(op) == 0 && TraitsOfOp(op).def != nullptr)
+      missing.insert(op);
+  }
+  for (const OpDef& op : listed) missing.erase(op.name());
+  if (missing.empty()) return;
+  for (const std::string& op : missing) *listed.Add() = *TraitsOfOp(op).def;
+  std::sort(
+      listed.pointer_begin(), listed.pointer_end(),
+      [](const OpDef* a, const OpDef* b) { return a->name() < b->name(); });
+}
 
 absl::Status RewriteMetaGraph(MetaGraphDef& model,
                               const RewriteRequest& request,

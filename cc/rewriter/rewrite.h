@@ -1,7 +1,9 @@
 // Rewrites a stored model with stock ops only, and keeps its whole interface.
-// The result is deterministic and never larger, and a second run changes
-// nothing.
+// The result is deterministic, larger only by what buys time, and a second run
+// changes nothing.
 #pragma once
+
+#include <set>
 
 #include "cc/passes/driver.h"
 
@@ -13,6 +15,7 @@ struct RewriteRequest {
   Interface interface;
   bool signatures_only = false;
   Progress progress;
+  bool is_frozen = false;
 };
 
 struct RewriteReport {
@@ -21,6 +24,13 @@ struct RewriteReport {
   std::vector<Remark> remarks;
   std::vector<std::string> notes;  // What was left alone as a whole, and why.
 };
+
+// Moves the remarks, and adds their counts.
+void AddToReport(Remarks& remarks, absl::Span<const Pass> passes,
+                 RewriteReport& report);
+
+// A loader fills in default attrs from the model's list of ops.
+void ListNewOps(const std::set<std::string>& old_ops, MetaGraphDef& model);
 
 // Adds to `report`. If a pass fails, its changes are undone, as are all
 // others'. A malformed graph is an InvalidArgument error that names the node.

@@ -3,19 +3,29 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from tf_plugin._remarks import Remark
-from tf_plugin._text.terminal import one_line, printable, table
+from tf_plugin._text.terminal import one_line, printable, some_of, table
 from tf_plugin._verify.findings import Verification
 
 _MOST_ROWS = 10
+_ROWS = {
+    "folder_bytes": "Whole folder, bytes",
+    "weight_bytes": "Weights, bytes",
+    "bytes": "Graph file, bytes",
+    "functions": "Functions",
+    "nodes": "Nodes",
+}
 
 
 @dataclass(frozen=True)
 class ModelSize:
-    bytes: int  # of the graph's file; the variables do not change
+    bytes: int  # of the graph's file
     functions: int
     nodes: int  # in function bodies too
+    folder_bytes: int = 0  # of all the model's files
+    weight_bytes: int = 0  # of its checkpoint
 
 
 @dataclass(frozen=True)
@@ -42,12 +52,9 @@ class OptimizedModel:
         return json.dumps(fields, indent=2)
 
     def __str__(self) -> str:
-        sizes = zip(
-            ("Graph file, bytes", "Functions", "Nodes"),
-            dataclasses.astuple(self.before),
-            dataclasses.astuple(self.after),
-            strict=True,
-        )
+        # A GraphDef is its one file.
+        shown = list(_ROWS)[0 if self.before.folder_bytes > self.before.bytes else 2 :]
+        sizes = [(_ROWS[key], getattr(self.before, key), getattr(self.after, key)) for key in shown]
         rows = [[name, f"{a:,}", f"{b:,}", f"{b / a:.2f}" if a else "-"] for name, a, b in sizes]
         done = " ".join(
             f"{' '.join(reversed(key.split('_', 1))).capitalize()}: {count:,}."
@@ -60,6 +67,56 @@ class OptimizedModel:
         lines += [f"Wrote {self.destination}", done or "There was nothing to merge.", ""]
         lines.append(table(["", "Before", "After", "Ratio"], rows, range(1, 4)))
         return printable("\n".join(lines))
+
+
+@dataclass
+class Changes:
+    """What the steps of a rewrite have reported so far."""
+
+    counts: dict[str, int]
+    notes: list[str]
+    remarks: list[Remark]
+
+    @staticmethod
+    def of(report: Any) -> "Changes":
+        counts, notes, remarks = report
+        return Changes(dict(counts), notes, [Remark(*row) for row in remarks])
+
+    def add(self, counter: str, done: list[Any]) -> None:
+        self.counts[counter] += len(done)
+        self.remarks += [Remark(*row) for row in done]
+
+    def result(
+        self,
+        source: str,
+        destination: str,
+        before: ModelSize,
+        after: ModelSize,
+        verification: Verification | None,
+    ) -> OptimizedModel:
+        return OptimizedModel(
+            source,
+            destination,
+            before,
+            after,
+            self.counts["merged_values"],
+            self.counts["inlined_calls"],
+            self.counts["merged_functions"],
+            self.counts["shared_constants"],
+            self.counts["outlined_blocks"],
+            (*self.notes, *_notes_on_weights(self.remarks)),
+            verification,
+            self.counts,
+            tuple(self.remarks),
+        )
+
+
+def _notes_on_weights(remarks: list[Remark]) -> list[str]:
+    left: dict[str, list[str]] = {}
+    for remark in remarks:
+        if remark.pass_name == "tie_weights" and remark.reason:
+            left.setdefault(remark.explanation, []).append(remark.name)
+    return [f"Not frozen: {', '.join(some_of(names, 3))} ({why})." for why, names in left.items()]
 
 
 def _skipped_heavy_work(remarks: tuple[Remark, ...]) -> list[str]:

@@ -2,44 +2,27 @@
 
 import dataclasses
 import functools
-import io
 import os
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from tf_plugin._loader import native
-from tf_plugin._models.archives import pack
-from tf_plugin._models.destination import Source, check_destination, is_archive, path_to_write
-from tf_plugin._models.files import MODEL_FILES, as_one_line, folder_of, is_saved_model, is_text
+from tf_plugin._models.destination import Source, check_destination, path_to_write
+from tf_plugin._models.files import MODEL_FILES, folder_of, is_saved_model, is_text
 from tf_plugin._models.parts import open_whole_model, outputs_of
-from tf_plugin._models.publish import list_files, publish, writing
+from tf_plugin._models.publish import list_files
 from tf_plugin._models.scratch import Scratch, with_scratch
 from tf_plugin._models.sources import Found, find_source
 from tf_plugin._options import Names, as_names, resolve, to_proto
-from tf_plugin._remarks import Remark
-from tf_plugin._rewrite.result import ModelSize, OptimizedModel
+from tf_plugin._rewrite import folders
+from tf_plugin._rewrite.frozen import Part, write_frozen
+from tf_plugin._rewrite.request import Request
+from tf_plugin._rewrite.result import Changes, OptimizedModel
 from tf_plugin._text.terminal import errors_in_one_line, printable
-from tf_plugin._verify.findings import Verification
 from tf_plugin._verify.given import Inputs
 from tf_plugin._verify.plan import CHECK_TIMEOUT, TIMEOUT, TOLERANCE, Plan
 from tf_plugin._verify.verify import verify_files
-
-_FINGERPRINT = "fingerprint.pb"
-# It describes objects and functions by number and name.
-_KERAS_METADATA = "keras_metadata.pb"
-
-
-@dataclass(frozen=True)
-class Request:
-    options: Any  # in native form
-    outputs: list[str]
-    feeds: list[str]
-    signatures_only: bool
-    force: bool
-    verification: Plan | None
-    progress: Callable[[str], None]
 
 
 def optimize_saved_model(
@@ -49,6 +32,8 @@ def optimize_saved_model(
     outputs: str | Iterable[str] = (),
     feeds: str | Iterable[str] = (),
     signatures_only: bool = False,
+    signatures: str | Iterable[str] = (),
+    freeze: bool = False,
     force: bool = False,
     verify: bool = False,
     inputs: Inputs = None,
@@ -60,25 +45,27 @@ def optimize_saved_model(
     skip: Names = None,
     exclude: Names = None,
     log: bool | None = None,
+    cache_mb: int | None = None,
     **unknown: NoReturn,
 ) -> OptimizedModel:
     """Writes a smaller copy of a SavedModel or a frozen GraphDef, which needs no plugin.
 
     `outputs` and `feeds` name the tensors that will be fetched or fed, besides placeholders and
-    those of signatures; a GraphDef's default outputs are the nodes that nothing consumes. With
+    those of signatures; a GraphDef's default outputs are the nodes that nothing consumes. `freeze`
+    is your word that the weights are final, and that only signatures will be called. With
     `verify`, both models are run and compared first, as by `tf_plugin.verify`, whose keywords
     apply. Any problem is a ValueError, and leaves `destination` as it was.
     """
     kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
+    chosen = as_names(signatures, "signatures")
     native()  # Says what to install, if anything is missing.
-    resolved = resolve(to_proto(passes=passes, skip=skip, exclude=exclude, log=log, **unknown))
+    options = resolve(
+        to_proto(passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown)
+    )
     with errors_in_one_line():
-        plan = Plan(inputs, kept, fed, signatures_only, tolerance, strict, timeout, check_timeout)
-        if not verify and (setting := plan.first_setting()) is not None:
-            raise ValueError(f"{setting} is for the check: add verify=True")
-        request = Request(
-            resolved, kept, fed, signatures_only, force, plan if verify else None, lambda _: None
-        )
+        only = signatures_only or freeze or bool(chosen)
+        plan = Plan(inputs, kept, fed, only, tolerance, strict, timeout, check_timeout, chosen)
+        request = Request(options, plan, freeze, force, verify, lambda _: None)
         return rewrite(os.fsdecode(source), os.fsdecode(destination), request)
 
 
@@ -86,119 +73,83 @@ def rewrite(source: str, destination: str, request: Request) -> OptimizedModel:
     def work(scratch: Scratch) -> OptimizedModel:
         found = find_source(source, scratch, request.progress)
         with found.named_in_errors():
-            return _rewrite(source, found, destination, request, scratch)
+            result = _rewrite(source, found, destination, request, scratch)
+        if request.options.log and result.after.nodes != result.before.nodes:
+            change = f"{result.before.nodes} -> {result.after.nodes} nodes"
+            print(printable(f"tf_plugin: {found.named(found.file)}: {change}"), file=sys.stderr)
+        return result
 
     return with_scratch(work)
 
 
-def _rewrite(
-    source: str, found: Found, destination: str, request: Request, scratch: Scratch
-) -> OptimizedModel:
-    import tensorflow as tf
+def source_of(found: Found, given: str) -> Source:
+    folder = folder_of(found.file) if is_saved_model(found.file) else None
+    return Source(found.file, folder, [] if folder is None else list_files(folder), given)
 
-    file = found.file
-    folder = folder_of(file) if is_saved_model(file) else None
-    names = [] if folder is None else list_files(folder)
-    parts = Source(file, folder, names, source)
-    target = path_to_write(destination, parts)
-    check = functools.partial(check_destination, target, parts, request.force)
+
+def _rewrite(
+    given: str, found: Found, destination: str, request: Request, scratch: Scratch
+) -> OptimizedModel:
+    source = source_of(found, given)
+    target = path_to_write(destination, source)
+    check = functools.partial(check_destination, target, source, request.force)
     check()
 
-    request.progress(found.named(f"Reading {file}"))
-    model = open_whole_model(file)
-    outputs, on_outputs = outputs_of(model, file, request.outputs, request.feeds)
-    before = model.size() | {"bytes": tf.io.gfile.stat(file).length}
-    counters, notes, remarks = model.rewrite(
-        request.options, outputs, request.feeds, request.signatures_only, request.progress
-    )
-    after = model.size()
+    request.progress(found.named(f"Reading {source.file}"))
+    model = open_whole_model(source.file)
+    outputs, on_outputs = outputs_of(model, source.file, request.plan.outputs, request.plan.feeds)
+    request = dataclasses.replace(request, plan=dataclasses.replace(request.plan, outputs=outputs))
+    before = folders.size_on_disk(source.file, model.size())
+    if request.plan.signatures:
+        model.keep_signatures(request.plan.signatures)
 
-    def write(new: str) -> Verification | None:
+    def write(new: str) -> OptimizedModel:
         nonlocal model
-        request.progress(f"Writing {destination}")
-        graph = new if folder is None else os.path.join(new, MODEL_FILES[0])
-        _write_graph(model, graph, as_text=folder is None and is_text(destination))
-        model = None  # The fingerprint and the check each read the graph again.
-        after["bytes"] = tf.io.gfile.stat(graph).length
-        if folder is not None:
-            _copy_companions(folder, names, new, request)
-        return _verified(file, graph, outputs, request, scratch)
-
-    def write_archive(new: str) -> Verification | None:
-        unpacked = os.path.join(scratch.new_folder(), "model")
-        verification = write(unpacked)
-        request.progress(f"Packing {destination}")
-        with writing(destination):
-            tf.io.gfile.copy(pack(unpacked, destination), new)
-        return verification
-
-    verification = publish(
-        target, write_archive if is_archive(target) else write, check, replace=request.force
-    )
-    if request.options.log and after != before:
-        print(
-            printable(
-                f"tf_plugin: {found.named(file)}: {before['nodes']} -> {after['nodes']} nodes"
-            ),
-            file=sys.stderr,
-        )
-    counts = dict(counters)
-    return OptimizedModel(
-        source,
-        destination,
-        ModelSize(**before),
-        ModelSize(**after),
-        counts["merged_values"],
-        counts["inlined_calls"],
-        counts["merged_functions"],
-        counts["shared_constants"],
-        counts["outlined_blocks"],
-        (*found.notes, *on_outputs, *notes),
-        verification,
-        counts,
-        tuple(Remark(*row) for row in remarks),
-    )
-
-
-def _write_graph(model: Any, path: str, as_text: bool) -> None:
-    import tensorflow as tf
-
-    tf.io.gfile.makedirs(os.path.dirname(path))
-    with tf.io.gfile.GFile(path, "wb") as file:
-        if as_text:
-            from google.protobuf import text_format
-
-            model.write(binary := io.BytesIO())
-            file.write(
-                text_format.MessageToBytes(tf.compat.v1.GraphDef.FromString(binary.getvalue()))
-            )
+        graph = new if source.folder is None else os.path.join(new, MODEL_FILES[0])
+        if request.freeze and source.folder is not None:
+            part = Part("", model, source.folder, source.names)
+            counted, changes = write_frozen([part], new, request, scratch)
+            del part
         else:
-            model.write(file)
+            changes = _write_rewritten(model, source, graph, destination, request)
+            counted = model.size()
+        model = None  # The fingerprint and the check each read the graph again.
+        if source.folder is not None:
+            folders.write_fingerprint(new)
+        verification = None
+        if request.verify:
+            verification = verify_files(source.file, graph, request.plan, scratch, request.progress)
+            if (problem := verification.problem()) is not None:
+                raise ValueError(f"nothing was written: {problem}")
+        changes.notes[:0] = [*found.notes, *on_outputs]
+        after = folders.size_on_disk(graph, counted)
+        return changes.result(given, destination, before, after, verification)
+
+    return folders.publish_model(target, write, check, request, scratch)
 
 
-def _copy_companions(folder: str, names: list[str], new: str, request: Request) -> None:
-    import tensorflow as tf
-    from tensorflow.python.saved_model.pywrap_saved_model import fingerprinting
-
-    outdated = {*MODEL_FILES, _FINGERPRINT, *([_KERAS_METADATA] if request.signatures_only else [])}
-    for name in names:
-        if name.endswith("/"):
-            tf.io.gfile.makedirs(os.path.join(new, name))
-        elif name not in outdated:
-            request.progress(f"Copying {name}")
-            with as_one_line("copy", os.path.join(folder, name)):
-                tf.io.gfile.copy(os.path.join(folder, name), os.path.join(new, name))
-    with tf.io.gfile.GFile(os.path.join(new, _FINGERPRINT), "wb") as file:
-        file.write(fingerprinting.CreateFingerprintDef(new))
-
-
-def _verified(
-    before: str, after: str, outputs: list[str], request: Request, scratch: Scratch
-) -> Verification | None:
-    if request.verification is None:
-        return None
-    plan = dataclasses.replace(request.verification, outputs=outputs)
-    verification = verify_files(before, after, plan, scratch, request.progress)
-    if (problem := verification.problem()) is not None:
-        raise ValueError(f"nothing was written: {problem}")
-    return verification
+def _write_rewritten(
+    model: Any, source: Source, graph: str, destination: str, request: Request
+) -> Changes:
+    plan = request.plan
+    changes = Changes.of(
+        model.rewrite(
+            request.options, plan.outputs, plan.feeds, plan.signatures_only, request.progress
+        )
+    )
+    request.progress(f"Writing {destination}")
+    folders.write_graph(model, graph, as_text=source.folder is None and is_text(destination))
+    if source.folder is None:
+        if request.freeze:
+            changes.notes.append("A GraphDef has no variables, so there was nothing to freeze.")
+        return changes
+    new = os.path.dirname(graph)
+    names = folders.companions(source.names, request)
+    folders.copy_files(source.folder, {name: name for name in names}, new, request)
+    checkpoint = list(filter(folders.is_checkpoint_file, source.names))
+    if checkpoint and model.needs_checkpoint() and request.options.runs("share_tensors"):
+        prefixes = (os.path.join(each, folders.CHECKPOINT) for each in (source.folder, new))
+        changes.add("shared_tensors", native().share_tensors(*prefixes, request.progress))
+    if not changes.counts["shared_tensors"]:
+        folders.copy_files(source.folder, {name: name for name in checkpoint}, new, request)
+    return changes

@@ -4,7 +4,7 @@ import os
 from typing import Any, NamedTuple
 
 from tf_plugin._loader import native
-from tf_plugin._models.files import folder_of, is_saved_model, read_model
+from tf_plugin._models.files import folder_of, is_saved_model
 
 _SEED = 20_011
 _ASSETS = "saved_model_assets"
@@ -17,6 +17,11 @@ class Model(NamedTuple):
     folder: str | None  # None for a GraphDef
     program: Any  # in native form, as it was before the seeds
     saved_model: Any
+    prefix: str = ""  # of the names in a combined model that are the source's
+
+    @property
+    def is_frozen(self) -> bool:
+        return native().FROZEN_COLLECTION in self.meta_graph.collection_def
 
     @property
     def assets(self) -> str | None:
@@ -25,15 +30,14 @@ class Model(NamedTuple):
         return os.path.join(str(self.folder), "assets") if has_any else None
 
 
-def read_models(file: str, numbering: Any) -> dict[str, Model]:
+def models_in(proto: Any, file: str, numbering: Any, prefix: str = "") -> dict[str, Model]:
     """By their tags."""
     import tensorflow as tf
 
-    proto = read_model(file)
     if not is_saved_model(file):
         return {"": _seeded(tf.compat.v1.MetaGraphDef(graph_def=proto), None, numbering, None)}
     return {
-        ",".join(sorted(each.meta_info_def.tags)): _seeded(each, folder_of(file), numbering, proto)
+        ",".join(sorted(each.meta_info_def.tags)): _seeded(each, folder_of(file), numbering, proto)._replace(prefix=prefix)
         for each in proto.meta_graphs
     }
 

@@ -1,7 +1,7 @@
 """What the user asks of a verification."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tf_plugin._verify.given import Given, Inputs
 
@@ -20,6 +20,8 @@ class Plan:
     strict: bool
     timeout: float
     check_timeout: float
+    signatures: list[str] = field(default_factory=list)  # all if empty
+    name: str = ""  # under which the first model was combined into the second
 
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < 1:

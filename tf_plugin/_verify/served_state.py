@@ -18,6 +18,11 @@ _FETCHES = 4
 _LEAST_BYTES_PER_FETCH = 16 << 20
 
 
+def goes_by_objects(models: Sequence[Model]) -> bool:
+    """A frozen model keeps the names of the variables that it keeps."""
+    return bool(models[0].meta_graph.HasField("object_graph_def")) and not models[1].is_frozen
+
+
 def paired_state(served: Sequence[Served], has_objects: bool) -> set[str]:
     """The variables and tables that have a partner of the same name."""
     old, new = ({*each.variables, *each.tables} for each in served)
@@ -28,11 +33,14 @@ def paired_state(served: Sequence[Served], has_objects: bool) -> set[str]:
 
 
 def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan) -> Verdict | None:
-    has_objects = models[0].meta_graph.HasField("object_graph_def")
+    has_objects = goes_by_objects(models)
     names = paired_state(served, has_objects)
     if not has_objects and not plan.signatures_only:
         names |= {*served[0].variables, *served[0].tables}
     old, new = ({each.filename for each in model.meta_graph.asset_file_def} for model in models)
+    if models[1].is_frozen and (old or new):  # It gives equal assets one name, and others their own.
+        names -= served[0].paths()
+        new = set() if models[1].prefix else new
     if not names and not old & new:
         return None
     for name in sorted(old & new):

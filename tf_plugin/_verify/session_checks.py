@@ -19,7 +19,7 @@ from tf_plugin._verify.inputs import Trials, parameters_of
 from tf_plugin._verify.jobs import DECLARED_DIFFERENTLY, MISSING, Job
 from tf_plugin._verify.models import Model
 from tf_plugin._verify.plan import Plan
-from tf_plugin._verify.served_state import compare_loaded, compare_savers, paired_state
+from tf_plugin._verify.served_state import compare_loaded, compare_savers, goes_by_objects, paired_state
 from tf_plugin._verify.sessions import Served
 
 _OUTPUTS = "outputs"
@@ -42,7 +42,7 @@ class SessionChecks:
         self._scratch = scratch
         self._served: list[Served] = []
         self._probed: list[Served] = []
-        self._has_objects = models[0].meta_graph.HasField("object_graph_def")
+        self._has_objects = goes_by_objects(models)
         self.signatures: dict[str, list[Parameter]] = {}
         self.jobs: list[Job] = []
         self._later: list[Job] = []

@@ -37,8 +37,9 @@ class Served:
             self.saver_def = saver and saver.saver_def
             self._init = None if folder is None else loader_impl.get_init_op(meta_graph)
             ops = self.graph.get_operations()
-            self.variables = {f"variable {op.name}": op for op in ops if _makes_variable(op)}
-            self.tables = {f"table {op.name}": op for op in ops if makes_table(op)}
+            named = [(op.name.removeprefix(model.prefix), op) for op in ops]
+            self.variables = {f"variable {name}": op for name, op in named if _makes_variable(op)}
+            self.tables = {f"table {name}": op for name, op in named if makes_table(op)}
             self.has_other_resources = any(
                 "shared_name" in op.node_def.attr and not (_makes_variable(op) or makes_table(op))
                 for op in ops
@@ -91,6 +92,11 @@ class Served:
 
     def changeable(self) -> set[str]:
         return {*self.variables, *(name for name, op in self.tables.items() if is_mutable(op))}
+
+    def paths(self) -> set[str]:
+        """The variables that may hold the path of an asset."""
+        values = ((name, self._state[name]) for name in self.variables)
+        return {name for name, value in values if value.dtype == "string" and not value.shape.rank}
 
     def read(self, names: Collection[str]) -> Results:
         """Of those that it has. What was never initialized is None."""

@@ -18,11 +18,12 @@ from tf_plugin._runtime.hooks import switched
 from tf_plugin._text.terminal import errors_in_one_line
 from tf_plugin._verify.clock import Clock, OutOfTimeError
 from tf_plugin._verify.comparison import Judge
+from tf_plugin._verify.counterparts import COMMON, read_counterparts
 from tf_plugin._verify.findings import Check, Verdict, Verification
 from tf_plugin._verify.function_checks import FunctionChecks
 from tf_plugin._verify.given import Inputs
 from tf_plugin._verify.jobs import MISSING, Job, Stage, failure_of, first_line
-from tf_plugin._verify.models import Model, read_models
+from tf_plugin._verify.models import Model
 from tf_plugin._verify.plan import CHECK_TIMEOUT, TIMEOUT, TOLERANCE, Plan
 from tf_plugin._verify.session_checks import SessionChecks
 
@@ -41,16 +42,21 @@ def verify(
     outputs: str | Iterable[str] = (),
     feeds: str | Iterable[str] = (),
     signatures_only: bool = False,
+    signatures: str | Iterable[str] = (),
+    name: str = "",
 ) -> Verification:
     """Runs two models and compares them. The result is true if they can be taken for the same.
 
     `inputs` maps names to values, or is the path of an .npz file, a TFRecord file or the JSON
-    body of a predict request. A model or an input that cannot be read is a ValueError.
+    body of a predict request. If `after` is combined, `name` says which of its models `before`
+    is. A model or an input that cannot be read is a ValueError.
     """
     native()  # Says what to install, if anything is missing.
     kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
     with errors_in_one_line():
-        plan = Plan(inputs, kept, fed, signatures_only, tolerance, strict, timeout, check_timeout)
+        chosen = as_names(signatures, "signatures")
+        only = signatures_only or bool(chosen)
+        plan = Plan(inputs, kept, fed, only, tolerance, strict, timeout, check_timeout, chosen, name)
         return verify_sources(os.fsdecode(before), os.fsdecode(after), plan, lambda _: None)
 
 
@@ -81,10 +87,13 @@ def verify_files(
 
     clock = Clock(plan.timeout, plan.check_timeout)
     with switched(on=False), context.eager_mode(), _fewer_collections(), contextlib.closing(clock):
-        given = plan.given
         progress("Reading both models")
-        numbering = native().Numbering()
-        old, new = read_models(before, numbering), read_models(after, numbering)
+        old, new = read_counterparts(before, after, plan)
+        notes = []
+        if not plan.signatures_only and any(each.is_frozen for each in new.values()):
+            plan = dataclasses.replace(plan, signatures_only=True)
+            notes.append("The second model is frozen, so only its signatures were compared.")
+        given = plan.given
         checks = [
             Check(
                 f"MetaGraph {tags}", *MISSING[:2], kind="signature", signature=f"MetaGraph {tags}"
@@ -95,11 +104,35 @@ def verify_files(
         stages = _stages(old, new, plan, Judge(clock, plan.tolerance), scratch)
         checks += _run(stages, clock, progress)
     unused = given.unused()
-    # Otherwise they may have been for a check that never ran.
-    if unused and all(each.status == "passed" for each in checks):
+    # Otherwise they may have been for a check that never ran, or for another of several models.
+    if unused and not plan.name and all(each.status == "passed" for each in checks):
         raise ValueError(unused)
-    notes = (f"Some inputs were not used: {unused}.",) if unused else ()
-    return Verification(tuple(checks), plan.tolerance, plan.strict, notes)
+    notes += [f"Some inputs were not used: {unused}."] if unused else []
+    return Verification(tuple(map(_excused, checks)), plan.tolerance, plan.strict, tuple(notes))
+
+
+def _excused(check: Check) -> Check:
+    if check.signature != COMMON or not check.reason.startswith("it fails"):
+        return check
+    reason = f"{check.reason}, but another of the models may refuse the inputs"
+    return dataclasses.replace(check, status="unchecked", reason=reason)
+
+
+def verify_parts(
+    sources: dict[str, str], combined: str, plan: Plan, scratch: Scratch, progress: Progress
+) -> Verification:
+    """Checks a combined model against each of its sources, which go by their names."""
+    checks, notes = [], []
+    for name, file in sources.items():
+        part = verify_files(file, combined, dataclasses.replace(plan, name=name), scratch, progress)
+        notes += part.notes
+        for each in part.checks:
+            key = each.signature and native().linked_name(name, each.signature)
+            key = native().DEFAULT_SIGNATURE if each.signature == COMMON else key
+            checks.append(
+                dataclasses.replace(each, subject=f"{name}: {each.subject}", signature=key)
+            )
+    return Verification(tuple(checks), plan.tolerance, plan.strict, tuple(dict.fromkeys(notes)))
 
 
 def _stages(
@@ -115,7 +148,7 @@ def _stages(
     python = [
         FunctionChecks(pair, plan, judge, scratch.new_folder)
         for pair in pairs.values()
-        if len(old) == 1 and pair[0].meta_graph.HasField("object_graph_def")
+        if len(old) == 1 and pair[0].meta_graph.HasField("object_graph_def") and not pair[1].is_frozen
     ]
     if pairs:
         plan.given.check_names(

@@ -1,0 +1,108 @@
+#include "cc/freeze/steps.h"
+#include "tensorflow/core/framework/variable.pb.h"
+
+namespace tf_plugin {
+namespace {
+
+NodeDef Strings(std::string_view name, const std::vector<std::string>& values) {
+  NodeDef node = Zero(name, tensorflow::DT_STRING);
+  TensorProto& tensor = *(*node.mutable_attr())["value"].mutable_tensor();
+  tensor.mutable_tensor_shape()->add_dim()->set_size(
+      static_cast<int64_t>(values.size()));
+  for (const std::string& value : values) tensor.add_string_val(value);
+  return node;
+}
+
+// Gives, for each weight that the graph names, the tensor that is read for it.
+std::map<WeightId, Port> AddRestore(Edits& edits, ServingModel& model) {
+  Weights& weights = model.freezing().weights;
+  std::map<WeightId, Port> tensors;
+  for (NodeId id = 0; id < edits.view().size(); ++id)
+    tensors[WeightOf(*edits.view().node(id).def)];
+  tensors.erase(kNoWeight);
+
+  auto& saver = *model.model().mutable_saver_def();
+  saver.Clear();
+  saver.set_version(tensorflow::SaverDef::V2);
+  saver.set_restore_op_name(std::string(kRestoreOp));
+  // Loaders check only that there is a name.
+  saver.set_save_tensor_name("a_frozen_model_has_no_save_op:0");
+  NodeDef file =
+      OpWithDtype("Placeholder", "frozen_file", tensorflow::DT_STRING);
+  (*file.mutable_attr())["shape"].mutable_shape();
+  const NodeId prefix = edits.Add(std::move(file), {});
+  saver.set_filename_tensor_name(absl::StrCat(edits.name(prefix), ":0"));
+  if (tensors.empty()) return tensors;
+
+  NodeDef restore = NoOp("frozen_tensors");
+  restore.set_op("RestoreV2");
+  std::vector<std::string> keys;
+  for (const auto& entry : tensors) {
+    keys.push_back(weights.Keep(entry.first));
+    (*restore.mutable_attr())["dtypes"].mutable_list()->add_type(
+        weights[entry.first].dtype);
+  }
+  const NodeId names = edits.Add(Strings("frozen_keys", keys), {});
+  const NodeId slices = edits.Add(
+      Strings("frozen_slices", std::vector<std::string>(keys.size())), {});
+  const NodeId read =
+      edits.Add(std::move(restore), {{prefix, 0}, {names, 0}, {slices, 0}});
+  int slot = 0;
+  for (auto& entry : tensors) entry.second = {read, slot++};
+  return tensors;
+}
+
+// Python's loader makes a tf.Variable of each that is listed, and frees it with
+// the model.
+void ListVariable(NodeId id, std::string_view initializer, Edits& edits,
+                  MetaGraphDef& model) {
+  const NodeDef& maker = *edits.view().node(id).def;
+  const NodeId read = edits.Add(
+      OpWithDtype("ReadVariableOp", absl::StrCat(maker.name(), "/value"),
+                  maker.attr().at("dtype").type()),
+      {{id, 0}}, id);
+  tensorflow::VariableDef variable;
+  variable.set_variable_name(absl::StrCat(maker.name(), ":0"));
+  variable.set_initializer_name(std::string(initializer));
+  variable.set_snapshot_name(absl::StrCat(edits.name(read), ":0"));
+  variable.set_is_resource(true);
+  (*model.mutable_collection_def())["variables"].mutable_bytes_list()->add_value(
+      variable.SerializeAsString());
+}
+
+}  // namespace
+
+absl::Status AddSaver(ServingModel& model) {
+  TFP_ASSIGN_OR_RETURN(const GraphView view, model.View(kMainBody));
+  Edits edits(view);
+  const std::map<WeightId, Port> tensors = AddRestore(edits, model);
+  const NodeId restore = view.Find(kRestoreOp);
+  std::vector<Port> awaited(view.inputs(restore).begin(),
+                            view.inputs(restore).end());
+  absl::flat_hash_set<std::string> listed;
+  for (NodeId id = 0; id < view.size(); ++id) {
+    NodeDef def = *view.node(id).def;
+    const WeightId weight = WeightOf(def);
+    const bool is_variable =
+        def.op() == "VarHandleOp" && def.attr().contains("dtype");
+    if (is_variable && listed.insert(SharedNameOf(def)).second)
+      ListVariable(id, kRestoreOp, edits, model.model());
+    if (weight == kNoWeight) continue;
+    const DataType type = model.freezing().weights[weight].dtype;
+    if (is_variable) {
+      const NodeDef assign = OpWithDtype(
+          "AssignVariableOp", absl::StrCat(def.name(), "/restore"), type);
+      awaited.push_back(
+          {edits.Add(assign, {{id, 0}, tensors.at(weight)}, id), kControlSlot});
+      def.mutable_attr()->erase(std::string(kWeightAttr));
+      edits.Redefine(id, std::move(def));
+    } else {
+      edits.Redefine(id, TypedNode("Identity", def.name(), type));
+      edits.SetInputs(id, {tensors.at(weight)});
+    }
+  }
+  edits.SetInputs(restore, awaited);
+  return model.Apply(kMainBody, edits);
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,165 @@
+// Folds batch norm and constant scales into the kernel beside them.
+//
+//   (conv(x, k) + b) * s + t    =>    BiasAdd(conv(x, k * s), b * s + t)
+//
+// Grappler fuses the second form, with the activation after it, into one op.
+#include <set>
+
+#include "cc/freeze/scaled_products.h"
+#include "cc/freeze/steps.h"
+#include "cc/graph/types.h"
+
+namespace tf_plugin {
+namespace {
+
+using Products = std::vector<const ScaledProduct*>;
+
+class ScaleFolder {
+ public:
+  ScaleFolder(ServingModel& model, StaticValues& values)
+      : model_(model),
+        freezing_(model.freezing()),
+        values_(values),
+        needs_(values, freezing_.weights) {}
+
+  absl::Status Run() {
+    freezing_.remarks.StartPass("fold_scales");
+    const std::vector<ScaledProduct> all =
+        FindScaledProducts(values_, freezing_);
+    std::map<Value, Products> by_kernel;
+    for (const ScaledProduct& each : all) by_kernel[each.kernel].push_back(&each);
+    for (const auto& [kernel, products] : by_kernel) {
+      TFP_ASSIGN_OR_RETURN(const Reason why, Afford(kernel, products));
+      for (const ScaledProduct* each : products) {
+        const auto about = model_.About(
+            each->body->id, *each->body->view.node(each->product).def);
+        if (why != Reason::kNone) {
+          freezing_.remarks.Skipped(about, why);
+          continue;
+        }
+        freezing_.remarks.Did(about);
+        TFP_RETURN_IF_ERROR(Fold(*each));
+      }
+    }
+    for (auto& [id, body] : bodies_) {
+      InsertBiases(body);
+      TFP_RETURN_IF_ERROR(model_.Apply(id, body.edits));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Body {
+    Edits edits;
+    std::vector<std::pair<NodeId, Port>> biases;  // Each after its product.
+  };
+
+  // The values that the products and their steps would no longer take.
+  static std::vector<Value> TakenBy(const Products& products) {
+    std::vector<Value> taken;
+    for (const ScaledProduct* each : products) {
+      taken.push_back(each->kernel);
+      for (const auto& step : each->steps) {
+        for (const Port input : each->body->view.data_inputs(step.node)) {
+          if (const auto value = each->body->ValueAt(input))
+            taken.push_back(*value);
+        }
+      }
+    }
+    return taken;
+  }
+
+  // A kernel is folded only if that replaces it, for all its users.
+  absl::StatusOr<Reason> Afford(Value kernel, const Products& products) {
+    std::set<Value> folded;
+    for (const ScaledProduct* each : products) {
+      if (each->folded_kernel != products[0]->folded_kernel ||
+          needs_.count(kernel) != static_cast<int>(products.size()))
+        return Reason::kSharedKernel;
+      folded.insert(each->folded_kernel);
+      if (each->folded_bias) folded.insert(*each->folded_bias);
+    }
+    int64_t growth = 0;
+    for (const Value value : folded) {
+      TFP_ASSIGN_OR_RETURN(const WeightId weight, values_.Evaluate(value));
+      if (weight == kNoWeight) return Reason::kFails;
+      TFP_ASSIGN_OR_RETURN(const bool is_finite,
+                           freezing_.weights.IsFinite(weight));
+      if (!is_finite) return Reason::kFails;
+      growth += freezing_.weights[weight].bytes;
+    }
+    const std::vector<Value> taken = TakenBy(products);
+    for (const Value value : taken) growth -= needs_.Remove(value);
+    if (growth > freezing_.spare_bytes) {
+      for (const Value value : taken) needs_.Add(value);
+      return Reason::kOverBudget;
+    }
+    freezing_.spare_bytes -= growth;
+    return Reason::kNone;
+  }
+
+  absl::Status Fold(const ScaledProduct& found) {
+    const StaticBody& body = *found.body;
+    const GraphView& view = body.view;
+    Body& changes = bodies_.try_emplace(body.id, Body{Edits(view)}).first->second;
+    Edits& edits = changes.edits;
+    const NodeId product = found.product;
+    std::vector<Port> inputs(view.inputs(product).begin(),
+                             view.inputs(product).end());
+    TFP_ASSIGN_OR_RETURN(const WeightId kernel,
+                         values_.Evaluate(found.folded_kernel));
+    inputs[1] =
+        model_.AddRead(kernel, body.ControlsFor(inputs[1]), product, edits);
+    edits.SetInputs(product, inputs);
+    if (found.folded_bias) {
+      TFP_ASSIGN_OR_RETURN(const WeightId bias,
+                           values_.Evaluate(*found.folded_bias));
+      changes.biases.emplace_back(product,
+                                  model_.AddRead(bias, {}, product, edits));
+    }
+    for (const auto& [id, input] : found.steps) {
+      const NodeDef& old = *view.node(id).def;
+      NodeDef identity = TypedNode("Identity", old.name(), TypeAttr(old));
+      identity.set_device(old.device());
+      RecordShape(RecordedShape(old, 0), identity);
+      edits.Redefine(id, std::move(identity));
+      edits.SetInputs(id, {view.inputs(id)[input]});
+      for (const Port other : view.inputs(id)) {
+        if (other != view.inputs(id)[input] &&
+            (other.is_control() || body.after_effects[other.node]))
+          edits.AddControlInput(id, other.node);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  static void InsertBiases(Body& body) {
+    Edits& edits = body.edits;
+    absl::flat_hash_map<Port, Port> sums;
+    for (const auto& [product, bias] : body.biases) {
+      const NodeDef& def = edits.definition(product);
+      NodeDef add = TypedNode("BiasAdd", absl::StrCat(def.name(), "/BiasAdd"),
+                              TypeAttr(def));
+      RecordShape(RecordedShape(def, 0), add);
+      sums[{product, 0}] = {edits.Add(std::move(add), {}, product), 0};
+    }
+    edits.ReplaceUses(sums);
+    for (const auto& [product, bias] : body.biases)
+      edits.SetInputs(sums.at({product, 0}).node, {{product, 0}, bias});
+  }
+
+  ServingModel& model_;
+  Freezing& freezing_;
+  StaticValues& values_;
+  Needs needs_;
+  std::map<BodyId, Body> bodies_;
+};
+
+}  // namespace
+
+absl::Status FoldScales(ServingModel& model) {
+  TFP_ASSIGN_OR_RETURN(StaticValues values, StaticValues::Of(model));
+  return ScaleFolder(model, values).Run();
+}
+
+}  // namespace tf_plugin

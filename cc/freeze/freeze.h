@@ -1,0 +1,28 @@
+// Makes a model for serving of one whose weights are final, or of several. The
+// result has a main graph, signatures and a restore op, and no object graph.
+#pragma once
+
+#include <map>
+
+#include "cc/rewriter/rewrite.h"
+#include "cc/weights/weights.h"
+#include "tensorflow/core/protobuf/saved_model.pb.h"
+
+namespace tf_plugin {
+
+// The collection that marks a frozen MetaGraph.
+inline constexpr const char* kFrozenCollection = "tf_plugin_frozen";
+
+struct FreezeSource {
+  std::string name;  // Empty unless models are combined.
+  tensorflow::SavedModel* model;  // It is used up.
+  std::string checkpoint;
+  std::map<std::string, std::string> renamed_assets;
+};
+
+// The tensors that the result restores are kept in `weights`.
+absl::StatusOr<tensorflow::SavedModel> Freeze(
+    const std::vector<FreezeSource>& sources, const RewriteRequest& request,
+    Weights& weights, RewriteReport& report);
+
+}  // namespace tf_plugin

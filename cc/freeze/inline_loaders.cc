@@ -1,0 +1,201 @@
+#include <algorithm>
+
+#include "cc/freeze/dead_code.h"
+#include "cc/freeze/steps.h"
+#include "cc/graph/inlining.h"
+#include "cc/graph/types.h"
+#include "cc/model/serving_only.h"
+#include "tensorflow/core/framework/variable.pb.h"
+
+namespace tf_plugin {
+namespace {
+
+const tensorflow::CollectionDef& Collection(const MetaGraphDef& model,
+                                            const char* key) {
+  const auto found = model.collection_def().find(key);
+  return found == model.collection_def().end()
+             ? tensorflow::CollectionDef::default_instance()
+             : found->second;
+}
+
+// What loaders run after the restore. With no init op, Python's initializes the
+// tables and the local variables.
+std::vector<std::string> InitOpsOf(const MetaGraphDef& model) {
+  const auto signature = model.signature_def().find("__saved_model_init_op");
+  if (signature != model.signature_def().end() &&
+      !signature->second.outputs().empty())
+    return TensorsOf(signature->second.outputs().begin()->second);
+  for (const char* key : {kInitCollection, "legacy_init_op"}) {
+    const auto& names = Collection(model, key).node_list().value();
+    if (!names.empty()) return {names[0]};
+  }
+  const auto& tables = Collection(model, "table_initializer").node_list();
+  std::vector<std::string> names(tables.value().begin(), tables.value().end());
+  for (const std::string& bytes :
+       Collection(model, "local_variables").bytes_list().value()) {
+    tensorflow::VariableDef variable;
+    if (variable.ParseFromString(bytes))
+      names.push_back(variable.initializer_name());
+  }
+  return names;
+}
+
+// A frozen model has a node of that name already.
+void AddGroup(std::string_view name, const std::vector<std::string>& members,
+              GraphDef& graph) {
+  if (members.size() == 1 && members[0] == name) return;
+  NodeDef& group = *graph.add_node() = NoOp(name);
+  for (const std::string& member : members) {
+    if (!member.empty()) group.add_input(absl::StrCat("^", NodeNameOf(member)));
+  }
+}
+
+void KeepMainGraphOnly(MetaGraphDef& model) {
+  GraphDef& graph = *model.mutable_graph_def();
+  AddGroup(kInitOp, InitOpsOf(model), graph);
+  AddGroup(kRestoreOp, {model.saver_def().restore_op_name()}, graph);
+  model.mutable_saver_def()->set_restore_op_name(std::string(kRestoreOp));
+  model.mutable_saver_def()->clear_save_tensor_name();
+  if (model.asset_file_def().empty()) {
+    for (const auto& any :
+         Collection(model, "saved_model_assets").any_list().value())
+      any.UnpackTo(model.add_asset_file_def());
+  }
+  model.clear_object_graph_def();
+  model.clear_collection_def();
+  (*model.mutable_collection_def())[kInitCollection]
+      .mutable_node_list()
+      ->add_value(std::string(kInitOp));
+  model.mutable_meta_info_def()->clear_function_aliases();
+  EraseKeysIf(*model.mutable_signature_def(),
+              [](const std::string& key) { return !IsPublicSignature(key); });
+  // It would name nodes that go. A resource keeps its users on its device.
+  ForEachNode(graph, [](NodeDef& node) {
+    node.mutable_attr()->erase(std::string(kColocationAttr));
+  });
+}
+
+// An inlined call's results no longer wait for its effects.
+absl::Status AwaitCalls(const std::vector<bool>& chosen, ServingModel& model) {
+  TFP_ASSIGN_OR_RETURN(const GraphView view, model.View(kMainBody));
+  Edits edits(view);
+  for (NodeId id = 0; id < view.size(); ++id) {
+    for (const Port input : view.data_inputs(id)) {
+      if (chosen[input.node]) edits.AddControlInput(id, input.node);
+    }
+  }
+  return model.Apply(kMainBody, edits);
+}
+
+absl::Status InlineLoadingCalls(ServingModel& model) {
+  Library& library = model.library();
+  const auto callee_of = [&](const NodeDef& node) {
+    const AttrValue* named = FindAttr(node.attr(), "f");
+    if (named == nullptr || !library.Op(node.op()).is_partitioned_call)
+      return kNoFunction;
+    const FunctionId id = library.Find(named->func().name());
+    return id != kNoFunction && HasKnownBody(library.function(id))
+               ? id
+               : kNoFunction;
+  };
+  std::vector<bool> chosen;
+  {
+    TFP_ASSIGN_OR_RETURN(const GraphView view, model.View(kMainBody));
+    // A dead tensor stops a call, but not the constants of its body.
+    const bool has_control_flow = HasControlFlow(view);
+    chosen = FindAncestors(view, {view.Find(kRestoreOp), view.Find(kInitOp)});
+    for (NodeId id = 0; id < view.size(); ++id)
+      chosen[id] = chosen[id] && callee_of(*view.node(id).def) != kNoFunction &&
+                   view.node(id).pin == Pin::kNone && !has_control_flow;
+  }
+  TFP_RETURN_IF_ERROR(AwaitCalls(chosen, model));
+  TFP_ASSIGN_OR_RETURN(const GraphView view, model.View(kMainBody));
+  const auto choose = [&](const NodeDef& node, const std::string& path) {
+    const NodeId outermost = view.Find(path.substr(0, path.find(':')));
+    return chosen[outermost] ? callee_of(node) : kNoFunction;
+  };
+  TFP_ASSIGN_OR_RETURN(const Inlined inlined,
+                       Inline({}, view, library, choose));
+  return model.Apply(kMainBody, inlined.edits);
+}
+
+absl::Status CannotRestore(const Node& node) {
+  return Invalid("the model restores its state in a way of its own, at node '",
+                 node.name(), "' (", node.def->op(),
+                 "), so it cannot be frozen: use --signatures-only");
+}
+
+// The elements of a vector of strings, where the last repeats.
+std::optional<std::vector<std::string>> StringsAt(const GraphView& view,
+                                                  Port port, int count) {
+  const NodeDef& node = *view.node(ThroughIdentities(view, port).node).def;
+  const AttrValue* value = FindAttr(node.attr(), "value");
+  if (node.op() != "Const" || value == nullptr ||
+      !value->tensor().tensor_content().empty())
+    return std::nullopt;
+  const auto& listed = value->tensor().string_val();
+  std::vector<std::string> strings(listed.begin(), listed.end());
+  strings.resize(count, strings.empty() ? "" : std::string(strings.back()));
+  return strings;
+}
+
+absl::Status ReplaceRestores(const std::string& checkpoint,
+                             std::string_view key_prefix, ServingModel& model) {
+  auto& saver = *model.model().mutable_saver_def();
+  const std::string file_name(NodeNameOf(saver.filename_tensor_name()));
+  saver.clear_filename_tensor_name();
+  TFP_ASSIGN_OR_RETURN(const GraphView view, model.View(kMainBody));
+  const NodeId file = view.Find(file_name);
+  Weights& weights = model.freezing().weights;
+  Edits edits(view);
+  absl::flat_hash_map<Port, Port> tensors;
+  for (NodeId id = 0; id < view.size(); ++id) {
+    const Node& node = view.node(id);
+    const auto inputs = view.data_inputs(id);
+    const auto is_file = [&](Port input) {
+      return ThroughIdentities(view, input).node == file;
+    };
+    if (node.role() == Role::kIdentity ||
+        std::none_of(inputs.begin(), inputs.end(), is_file))
+      continue;
+    if (node.def->op() != "RestoreV2" || inputs.size() != 3)
+      return CannotRestore(node);
+    TFP_ASSIGN_OR_RETURN(const DataTypes types,
+                         OutputTypes(*node.def, *node.op->def));
+    const int count = static_cast<int>(types.size());
+    const auto keys = StringsAt(view, inputs[1], count);
+    const auto slices = StringsAt(view, inputs[2], count);
+    if (!keys || !slices) return CannotRestore(node);
+    for (int slot = 0; slot < count; ++slot) {
+      const std::string& key = (*keys)[slot];
+      TFP_ASSIGN_OR_RETURN(const WeightId weight,
+                           weights.Add({checkpoint, key, (*slices)[slot]},
+                                       absl::StrCat(key_prefix, key)));
+      if (weights[weight].dtype != types[slot])
+        return Invalid("the variables hold '", key,
+                       "' with another dtype than the model restores");
+      NodeDef tensor = OpWithDtype("Placeholder", "restored", types[slot]);
+      SetWeight(weight, tensor);
+      tensors[{id, slot}] = {edits.Add(std::move(tensor), {}), 0};
+    }
+    ReplaceByNoOp(id, edits);
+  }
+  edits.ReplaceUses(tensors);
+  return model.Apply(kMainBody, edits);
+}
+
+}  // namespace
+
+absl::Status InlineLoaders(MetaGraphDef& model, const std::string& checkpoint,
+                           std::string_view key_prefix, Freezing& freezing) {
+  KeepMainGraphOnly(model);
+  TFP_RETURN_IF_ERROR(KeepOnlyWhatServes(model, freezing.named_by_user));
+  return ServingModel::Edit(model, freezing, [&](ServingModel& serving) {
+    TFP_RETURN_IF_ERROR(InlineLoadingCalls(serving));
+    TFP_RETURN_IF_ERROR(ReplaceRestores(checkpoint, key_prefix, serving));
+    TFP_RETURN_IF_ERROR(RemoveDeadCode(serving));
+    return ConvertRefVariables(serving);
+  });
+}
+
+}  // namespace tf_plugin

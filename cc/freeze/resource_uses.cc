@@ -1,0 +1,118 @@
+#include "cc/freeze/resource_uses.h"
+
+#include "absl/strings/match.h"
+
+namespace tf_plugin {
+namespace {
+
+bool Fills(std::string_view op) {
+  return op == "AssignVariableOp" || op == "LookupTableImportV2" ||
+         absl::StartsWith(op, "InitializeTable");
+}
+
+class UseFinder {
+ public:
+  UseFinder(ServingModel& model, const Effects& effects)
+      : model_(model), effects_(effects), uses_(model.resources.size()) {
+    for (size_t id = 0; id < uses_.size(); ++id)
+      by_name_.emplace(SharedNameOf(model.resources[id].maker), id);
+  }
+
+  absl::Status AddBody(BodyId body) {
+    TFP_ASSIGN_OR_RETURN(const GraphView view, model_.View(body));
+    std::vector<bool> loads(view.size());
+    std::vector<bool> serves(view.size(), true);
+    if (body == kMainBody) {
+      loads = FindAncestors(view, {view.Find(kRestoreOp), view.Find(kInitOp)});
+      serves = FindAncestors(view, ServedNodes(view));
+    }
+    std::vector<ResourceId> given(view.size(), kNoResource);
+    for (const NodeId id : view.order()) {
+      const Node& node = view.node(id);
+      given[id] = GivenBy(id, view, given);
+      NoteNode(node, given[id]);
+      if (given[id] != kNoResource) continue;
+      for (int i = 0; i < node.data_count; ++i) {
+        const Port input = view.inputs(id)[i];
+        if (given[input.node] == kNoResource) continue;
+        ResourceUse& use = uses_[given[input.node]];
+        if (i == 0 && !serves[id] && Fills(node.def->op())) {
+          use.fills.push_back(id);
+        } else if (node.op->verdict.effect == Effect::kReadOnly ||
+                   node.op->access == Access::kInspects) {
+          use.is_read = true;
+          use.is_read_by_loader |= loads[id];
+          use.is_only_read_whole &=
+              node.op->access == Access::kReadsWhole &&
+              view.inputs(ThroughIdentities(view, input).node).empty();
+        } else {
+          const bool is_plain =
+              node.role() == Role::kPlain && !node.op->may_name_functions;
+          use.why_not_final = is_plain ? Reason::kNotFinal : Reason::kUntraced;
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<ResourceUse> Finish() && {
+    for (ResourceUse& use : uses_) {
+      if (for_all_ != Reason::kNone && use.is_read)
+        use.why_not_final = for_all_;
+    }
+    return std::move(uses_);
+  }
+
+ private:
+  // The resource whose handle the node makes or hands on.
+  ResourceId GivenBy(NodeId id, const GraphView& view,
+                     const std::vector<ResourceId>& given) const {
+    const Role role = view.node(id).role();
+    if (role == Role::kIdentity || role == Role::kEnter || role == Role::kSwitch)
+      return given[view.inputs(id)[0].node];
+    return model_.ResourceOf(*view.node(id).def);
+  }
+
+  void NoteNode(const Node& node, ResourceId given) {
+    // A read shares its variable's buffer.
+    if (effects_.Of(*node.def, *node.op).overwrites_inputs)
+      for_all_ = Reason::kInPlace;
+    if (IsForTpu(*node.op, node.device)) for_all_ = Reason::kTpu;
+    if (given != kNoResource) {
+      if (node.pin > Pin::kName) uses_[given].why_not_final = Reason::kPinned;
+    } else if (node.def->attr().contains("shared_name")) {
+      const auto same = by_name_.find(SharedNameOf(*node.def));
+      if (same != by_name_.end())
+        uses_[same->second].why_not_final = Reason::kUntraced;
+    }
+  }
+
+  ServingModel& model_;
+  const Effects& effects_;
+  std::vector<ResourceUse> uses_;
+  absl::flat_hash_map<std::string, size_t> by_name_;
+  Reason for_all_ = Reason::kNone;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<ResourceUse>> FindResourceUses(ServingModel& model) {
+  TFP_ASSIGN_OR_RETURN(const std::vector<BodyId> bodies, model.Bodies());
+  TFP_ASSIGN_OR_RETURN(const Effects effects, model.FindEffects());
+  UseFinder finder(model, effects);
+  for (const BodyId body : bodies) TFP_RETURN_IF_ERROR(finder.AddBody(body));
+  std::vector<ResourceUse> uses = std::move(finder).Finish();
+  for (size_t id = 0; id < uses.size(); ++id) {
+    if (IsExcluded(model.freezing().exclude, model.resources[id].maker))
+      uses[id].why_not_final = Reason::kExcluded;
+  }
+  return uses;
+}
+
+WeightId FinalWeightOf(const Resource& resource, const ResourceUse& use) {
+  return use.fills.empty() && use.why_not_final == Reason::kNone
+             ? WeightOf(resource.maker)
+             : kNoWeight;
+}
+
+}  // namespace tf_plugin

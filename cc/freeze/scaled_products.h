@@ -1,0 +1,28 @@
+// Finds the convolutions and products whose kernel is a weight, with the scales
+// and shifts beside them that are the same for each output channel.
+#pragma once
+
+#include "cc/freeze/static_values.h"
+
+namespace tf_plugin {
+
+struct ScaledProduct {
+  // A node that the fold leaves as an Identity of one of its inputs.
+  struct Step {
+    NodeId node;
+    int input;
+  };
+
+  const StaticBody* body;
+  NodeId product;
+  Value kernel;
+  std::vector<Step> steps;
+  Value folded_kernel;
+  std::optional<Value> folded_bias;
+};
+
+// The folded values are made in `values`.
+std::vector<ScaledProduct> FindScaledProducts(StaticValues& values,
+                                              const Freezing& freezing);
+
+}  // namespace tf_plugin

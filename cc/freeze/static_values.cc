@@ -1,0 +1,258 @@
+#include "cc/freeze/static_values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "cc/analysis/sizes.h"
+#include "cc/freeze/dead_code.h"
+#include "cc/freeze/resource_uses.h"
+#include "cc/graph/types.h"
+#include "cc/signature/labels.h"
+
+namespace tf_plugin {
+namespace {
+
+// A heavy op is taken for a product of square matrices.
+double CostOf(NodeId id, const GraphView& view, const Sizes& sizes) {
+  constexpr double kCostOfDispatch = 1000;
+  const std::string& op = view.node(id).def->op();
+  if (IsFree(op)) return 0;
+  auto result = static_cast<double>(sizes.ElementsOf({id, 0}));
+  double largest = result;
+  double product = result;
+  for (const Port input : view.data_inputs(id)) {
+    const auto elements = static_cast<double>(sizes.ElementsOf(input));
+    largest = std::max(largest, elements);
+    product *= elements;
+  }
+  if (Selects(op)) return kCostOfDispatch + result;
+  if (view.node(id).data_count == 1) product *= largest;
+  return kCostOfDispatch +
+         (IsHeavy(op) ? std::max(largest, std::sqrt(product)) : largest);
+}
+
+// Converters read the ranges for quantization from these ops.
+bool MarksQuantization(std::string_view op) {
+  return absl::StartsWith(op, "FakeQuant") ||
+         absl::StartsWith(op, "QuantizeAndDequantize");
+}
+
+std::string NameOfExpression(int id) { return absl::StrCat("e", id); }
+
+}  // namespace
+
+bool DependsOnInputsAlone(const Node& node) {
+  if (node.role() != Role::kPlain || node.op->verdict.effect != Effect::kPure ||
+      node.op->verdict.never_merged != Reason::kNone ||
+      IsInPlace(*node.def, *node.op))
+    return false;
+  const auto types = OutputTypes(*node.def, *node.op->def);
+  return types.ok() && !types->empty() &&
+         std::all_of(types->begin(), types->end(),
+                     [](DataType type) { return IsShareable(type); });
+}
+
+absl::StatusOr<StaticValues> StaticValues::Of(ServingModel& model) {
+  TFP_ASSIGN_OR_RETURN(const auto uses, FindResourceUses(model));
+  TFP_ASSIGN_OR_RETURN(const std::vector<BodyId> bodies, model.Bodies());
+  TFP_ASSIGN_OR_RETURN(const Effects effects, model.FindEffects());
+  StaticValues values(model);
+  std::vector<WeightId> final_weights;
+  for (size_t id = 0; id < uses.size(); ++id) {
+    const WeightId weight = WeightOf(model.resources[id].maker);
+    const bool is_final =
+        FinalWeightOf(model.resources[id], uses[id]) != kNoWeight &&
+        IsShareable(model.freezing().weights[weight].dtype);
+    final_weights.push_back(is_final ? weight : kNoWeight);
+    if (weight != kNoWeight && !(is_final && uses[id].is_only_read_whole))
+      values.held_.push_back(values.OfWeight(weight));
+  }
+  for (const BodyId body : bodies) {
+    if (body == kMainBody || IsPlainFunction(model.library().function(body)))
+      TFP_RETURN_IF_ERROR(values.AddBody(body, effects, final_weights));
+  }
+  return values;
+}
+
+Value StaticValues::OfWeight(WeightId weight) {
+  Value value;
+  if (Intern(absl::StrCat("weight ", weight), {}, {}, value)) {
+    expressions_.back().weight = weight;
+    expressions_.back().is_on_weights = true;
+    shapes_[value] = model_->freezing().weights[weight].shape;
+  }
+  return value;
+}
+
+bool StaticValues::Intern(std::string_view label, const NodeDef& def,
+                          std::vector<Value> operands, Value& value) {
+  std::string key;
+  for (const Value operand : operands)
+    absl::StrAppend(&key, operand.node, ":", operand.slot, " ");
+  absl::StrAppend(&key, ";", label);
+  const auto [entry, is_new] =
+      ids_.emplace(std::move(key), static_cast<int>(expressions_.size()));
+  value = {entry->second, 0};
+  if (!is_new) return false;
+  Expression expression{def, std::move(operands)};
+  for (const Value operand : expression.operands) {
+    expression.is_on_weights |= (*this)[operand].is_on_weights;
+    expression.cost = std::max(expression.cost, (*this)[operand].cost);
+  }
+  expressions_.push_back(std::move(expression));
+  return true;
+}
+
+Value StaticValues::Make(const NodeDef& def, std::vector<Value> operands) {
+  Value value;
+  Intern("made " + Serialized(def), def, std::move(operands), value);
+  return value;
+}
+
+absl::Status StaticValues::AddBody(BodyId id, const Effects& effects,
+                                   const std::vector<WeightId>& final_weights) {
+  StaticBody& body = bodies_.emplace_back();
+  body.id = id;
+  TFP_ASSIGN_OR_RETURN(body.view, model_->View(id));
+  const GraphView& view = body.view;
+  body.after_effects = FindAfterEffects(view, effects, *model_);
+  body.values.resize(view.size());
+  const Sizes sizes(view,
+                    id == kMainBody ? nullptr : &model_->library().function(id));
+  for (const NodeId each : view.order()) {
+    const Node& node = view.node(each);
+    std::vector<Value> operands;
+    for (const Port input : view.data_inputs(each)) {
+      if (const auto value = body.ValueAt(input)) operands.push_back(*value);
+    }
+    const bool may_go = node.pin <= Pin::kName &&
+                        view.frames().frame_of(each) == kRootFrame &&
+                        !node.def->attr().contains(kPreserveAttr) &&
+                        !MarksQuantization(node.def->op()) &&
+                        !IsExcluded(model_->freezing().exclude, *node.def);
+    const bool is_static =
+        may_go && static_cast<int>(operands.size()) == node.data_count;
+    Value& value = body.values[each];
+    if (node.op->access == Access::kReadsWhole && node.data_count == 1) {
+      const Port handle = ThroughIdentities(view, view.inputs(each)[0]);
+      const ResourceId variable =
+          model_->ResourceOf(*view.node(handle.node).def);
+      if (variable == kNoResource || final_weights[variable] == kNoWeight)
+        continue;
+      (may_go ? value : held_.emplace_back()) =
+          OfWeight(final_weights[variable]);
+    } else if (is_static && node.role() == Role::kIdentity) {
+      value = operands[0];
+    } else if (is_static && DependsOnInputsAlone(node)) {
+      std::string label = "node ";
+      LabelWriter({false}).AppendNode(node, label);
+      if (!Intern(label, *node.def, std::move(operands), value))
+        continue;
+      expressions_.back().cost += CostOf(each, view, sizes);
+      expressions_.back().body = id;
+      TFP_ASSIGN_OR_RETURN(const int outputs, OutputCount(*node.def, *node.op));
+      for (int slot = 0; slot < outputs; ++slot) {
+        if (sizes.IsKnown({each, slot}))
+          shapes_[{value.node, slot}] = *sizes.ShapeOf({each, slot});
+      }
+    } else {
+      taken_.insert(taken_.end(), operands.begin(), operands.end());
+    }
+  }
+  return absl::OkStatus();
+}
+
+const TensorShapeProto* StaticValues::ShapeOf(Value value) const {
+  const auto found = shapes_.find(value);
+  return found == shapes_.end() ? nullptr : &found->second;
+}
+
+absl::StatusOr<WeightId> StaticValues::Evaluate(Value value) {
+  if (const auto found = evaluated_.find(value); found != evaluated_.end())
+    return found->second;
+  Freezing& freezing = model_->freezing();
+  GraphDef graph;
+  *graph.mutable_versions() = model_->model().graph_def().versions();
+  Weights::Feeds feeds;
+  absl::flat_hash_set<std::string> added;
+  std::vector<int> pending;
+  const auto tensor_of = [&](Value each) {
+    const auto known = evaluated_.find(each);
+    const WeightId weight =
+        known != evaluated_.end() ? known->second : (*this)[each].weight;
+    const std::string name = weight == kNoWeight ? NameOfExpression(each.node)
+                                                 : absl::StrCat("w", weight);
+    const bool is_new = added.insert(name).second;
+    if (is_new && weight == kNoWeight) pending.push_back(each.node);
+    if (is_new && weight != kNoWeight) {
+      *graph.add_node() =
+          OpWithDtype("Placeholder", name, freezing.weights[weight].dtype);
+      feeds.emplace_back(name, weight);
+    }
+    return absl::StrCat(name, ":", weight == kNoWeight ? each.slot : 0);
+  };
+  const std::string fetch = tensor_of(value);
+  while (!pending.empty()) {
+    const Expression& expression = expressions_[pending.back()];
+    NodeDef node = NoOp(NameOfExpression(pending.back()));
+    pending.pop_back();
+    node.set_op(expression.def.op());
+    *node.mutable_attr() = expression.def.attr();
+    EraseKeysIf(*node.mutable_attr(),
+                [](const std::string& name) { return name[0] == '_'; });
+    freezing.constants.CopyInto(node);
+    for (const Value operand : expression.operands)
+      node.add_input(tensor_of(operand));
+    *graph.add_node() = std::move(node);
+  }
+  TFP_ASSIGN_OR_RETURN(const WeightId weight,
+                       freezing.weights.Compute(graph, feeds, fetch));
+  return evaluated_[value] = weight;
+}
+
+Needs::Needs(const StaticValues& values, const Weights& weights)
+    : values_(values), weights_(weights) {
+  Change(values.taken(), 1);
+  Change(values.held(), 1);
+}
+
+int Needs::count(Value value) const {
+  const auto found = counts_.find(value);
+  return found == counts_.end() ? 0 : found->second;
+}
+
+void Needs::ChangeOutputsInUse(Value value, int step,
+                               std::vector<Value>& pending) {
+  const std::vector<Value>& operands = values_[value].operands;
+  if ((outputs_in_use_[value.node] += step) == (step > 0 ? 1 : 0))
+    pending.insert(pending.end(), operands.begin(), operands.end());
+}
+
+int64_t Needs::Change(std::vector<Value> pending, int step) {
+  int64_t bytes = 0;
+  while (!pending.empty()) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if ((counts_[value] += step) != (step > 0 ? 1 : 0) ||
+        stored_.contains(value))
+      continue;
+    if (values_[value].weight != kNoWeight)
+      bytes += weights_[values_[value].weight].bytes;
+    ChangeOutputsInUse(value, step, pending);
+  }
+  return bytes;
+}
+
+int64_t Needs::SetStored(Value value, bool is_stored) {
+  if (is_stored) {
+    stored_.insert(value);
+  } else {
+    stored_.erase(value);
+  }
+  std::vector<Value> operands;
+  ChangeOutputsInUse(value, is_stored ? -1 : 1, operands);
+  return Change(std::move(operands), is_stored ? -1 : 1);
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,20 @@
+// Stores once the large constants of one body that no value merge takes: those
+// that wait for different things, and those that are another's transpose.
+#pragma once
+
+#include <map>
+
+#include "cc/module/module.h"
+
+namespace tf_plugin {
+
+// Each copy becomes an Identity that waits as the copy did.
+absl::Status ShareConstantsIn(BodyId body, Module& module);
+
+// Makes each constant that is a key a Transpose of a new copy of its value,
+// which later steps share. Grappler folds that as it loads the graph.
+absl::Status TransposeConstantsIn(
+    BodyId body, const std::map<std::string, NodeDef>& originals,
+    Module& module);
+
+}  // namespace tf_plugin

@@ -1,0 +1,154 @@
+#include "cc/weights/weights.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "cc/weights/bundle.h"
+#include "tensorflow/core/public/session.h"
+#include "tensorflow/core/util/tensor_bundle/tensor_bundle.h"
+#include "tsl/platform/hash.h"
+
+namespace tf_plugin {
+namespace {
+
+template <typename T>
+bool AreFinite(const Tensor& tensor) {
+  const auto* first = static_cast<const T*>(tensor.data());
+  return std::all_of(first, first + tensor.NumElements(),
+                     [](T value) { return std::isfinite(value); });
+}
+
+// The kernels are those that the process has loaded.
+absl::StatusOr<Tensor> RunOnCpu(
+    const GraphDef& graph,
+    const std::vector<std::pair<std::string, Tensor>>& feeds,
+    const std::string& fetch) {
+  tensorflow::SessionOptions options;
+  (*options.config.mutable_device_count())["GPU"] = 0;
+  options.config.set_inter_op_parallelism_threads(-1);
+  auto& graph_options = *options.config.mutable_graph_options();
+  graph_options.mutable_rewrite_options()->set_disable_meta_optimizer(true);
+  graph_options.mutable_optimizer_options()->set_opt_level(
+      tensorflow::OptimizerOptions::L0);
+  tensorflow::Session* created = nullptr;
+  TFP_RETURN_IF_ERROR(tensorflow::NewSession(options, &created));
+  const std::unique_ptr<tensorflow::Session> session(created);
+  TFP_RETURN_IF_ERROR(session->Create(graph));
+  std::vector<Tensor> results;
+  TFP_RETURN_IF_ERROR(session->Run(feeds, {fetch}, {}, &results));
+  return std::move(results[0]);
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Bundle>> Weights::BundleAt(
+    const std::string& prefix) {
+  // There can be more of these than a process may keep open.
+  if (absl::StartsWith(prefix, scratch_ + "/")) return Bundle::Open(prefix);
+  if (sources_.count(prefix) == 0) {
+    TFP_ASSIGN_OR_RETURN(sources_[prefix], Bundle::Open(prefix));
+  }
+  return sources_[prefix];
+}
+
+absl::StatusOr<Tensor> Weights::Read(const WeightPlace& place) {
+  TFP_ASSIGN_OR_RETURN(const auto bundle, BundleAt(place.prefix));
+  return bundle->Read(place.key, place.slice);
+}
+
+absl::StatusOr<WeightId> Weights::Add(const WeightPlace& place,
+                                      std::string name) {
+  TFP_ASSIGN_OR_RETURN(const auto bundle, BundleAt(place.prefix));
+  const auto found = bundle->entries().find(place.key);
+  if (found == bundle->entries().end())
+    return Invalid("the variables in ", place.prefix, " lack '", place.key,
+                   "', which the model restores");
+  const BundleEntryProto& entry = found->second;
+  Weight weight{std::move(name), place, entry.dtype(), entry.shape(),
+                entry.size()};
+  uint64_t checksum = entry.crc32c();
+  std::optional<Tensor> tensor;
+  if (!place.slice.empty() || !entry.slices().empty()) {
+    TFP_ASSIGN_OR_RETURN(tensor, Read(place));
+    tensor->shape().AsProto(&weight.shape);
+    weight.bytes = static_cast<int64_t>(tensor->TotalBytes());
+    if (tensorflow::DataTypeCanUseMemcpy(weight.dtype))
+      checksum = tsl::Hash64(tensor->tensor_data().data(), weight.bytes);
+  }
+  std::vector<WeightId>& alike = by_checksum_[absl::StrCat(
+      checksum, " ", weight.dtype, " ", weight.shape.SerializeAsString())];
+  for (const WeightId id : alike) {
+    progress_(absl::StrCat("Comparing ", weight.name));
+    if (!tensor) {
+      TFP_ASSIGN_OR_RETURN(tensor, Read(place));
+    }
+    TFP_ASSIGN_OR_RETURN(const Tensor other, Read(weights_[id].place));
+    if (HaveSameBits(*tensor, other)) return id;
+  }
+  const auto id = static_cast<WeightId>(weights_.size());
+  if (weight.dtype != tensorflow::DT_VARIANT) alike.push_back(id);
+  weights_.push_back(std::move(weight));
+  return id;
+}
+
+absl::StatusOr<WeightId> Weights::Compute(const GraphDef& graph,
+                                          const Feeds& feeds,
+                                          const std::string& fetch) {
+  progress_(absl::StrCat("Computing from weights: ", computed_, " done"));
+  const WeightPlace place{absl::StrCat(scratch_, "/", computed_++), "value"};
+  {
+    std::vector<std::pair<std::string, Tensor>> tensors;
+    for (const auto& [name, id] : feeds) {
+      TFP_ASSIGN_OR_RETURN(Tensor tensor, Read(weights_[id].place));
+      tensors.emplace_back(name, std::move(tensor));
+    }
+    const absl::StatusOr<Tensor> result = RunOnCpu(graph, tensors, fetch);
+    if (!result.ok()) return kNoWeight;
+    tensorflow::BundleWriter writer(tensorflow::Env::Default(), place.prefix);
+    TFP_RETURN_IF_ERROR(writer.Add(place.key, *result));
+    TFP_RETURN_IF_ERROR(writer.Finish());
+  }
+  return Add(place, "precomputed");
+}
+
+absl::StatusOr<TensorProto> Weights::AsProto(WeightId id) {
+  TFP_ASSIGN_OR_RETURN(const Tensor tensor, Read(weights_[id].place));
+  TensorProto proto;
+  tensor.AsProtoTensorContent(&proto);
+  return proto;
+}
+
+absl::StatusOr<bool> Weights::IsFinite(WeightId id) {
+  TFP_ASSIGN_OR_RETURN(const Tensor tensor, Read(weights_[id].place));
+  return tensor.dtype() == tensorflow::DT_FLOAT ? AreFinite<float>(tensor)
+                                                : AreFinite<double>(tensor);
+}
+
+const std::string& Weights::Keep(WeightId id) {
+  const auto [entry, is_new] = kept_.emplace(id, weights_[id].name);
+  while (is_new && !keys_.insert(entry->second).second)
+    absl::StrAppend(&entry->second, "_", kept_.size());
+  return entry->second;
+}
+
+absl::Status Weights::Write(const std::string& prefix) {
+  int64_t total = 0;
+  int64_t done = 0;
+  for (const auto& entry : kept_) total += weights_[entry.first].bytes;
+  if (!kept_.empty()) {
+    tensorflow::BundleWriter writer(tensorflow::Env::Default(), prefix);
+    for (const auto& [id, key] : kept_) {
+      progress_(StepOfBytes("Writing weights", done, total));
+      done += weights_[id].bytes;
+      TFP_ASSIGN_OR_RETURN(const Tensor tensor, Read(weights_[id].place));
+      TFP_RETURN_IF_ERROR(writer.Add(key, tensor));
+    }
+    TFP_RETURN_IF_ERROR(writer.Finish());
+  }
+  for (const auto& source : sources_)
+    TFP_RETURN_IF_ERROR(source.second->CheckRest(progress_));
+  return absl::OkStatus();
+}
+
+}  // namespace tf_plugin

@@ -1,0 +1,74 @@
+// The tensors behind a frozen model: those of its sources' checkpoints, and
+// those computed from them. They stay on disk, and equal ones have one id.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "cc/graph/calls.h"
+
+namespace tensorflow {
+class Tensor;
+}
+
+namespace tf_plugin {
+
+class Bundle;
+
+using WeightId = int;
+inline constexpr WeightId kNoWeight = -1;
+
+struct WeightPlace {
+  std::string prefix;
+  std::string key;
+  std::string slice;  // As RestoreV2 takes it.
+};
+
+struct Weight {
+  std::string name;  // Proposed as its key in the new checkpoint.
+  WeightPlace place;
+  DataType dtype;
+  TensorShapeProto shape;
+  int64_t bytes;
+};
+
+class Weights {
+ public:
+  using Feeds = std::vector<std::pair<std::string, WeightId>>;
+
+  // Computed tensors go into the folder `scratch`.
+  Weights(std::string scratch, Progress progress)
+      : scratch_(std::move(scratch)), progress_(std::move(progress)) {}
+
+  const Weight& operator[](WeightId id) const { return weights_[id]; }
+
+  absl::StatusOr<WeightId> Add(const WeightPlace& place, std::string name);
+  // Runs `graph` on the CPU. Gives kNoWeight if one of its ops fails.
+  absl::StatusOr<WeightId> Compute(const GraphDef& graph, const Feeds& feeds,
+                                   const std::string& fetch);
+
+  absl::StatusOr<TensorProto> AsProto(WeightId id);
+  // Of a float or double tensor.
+  absl::StatusOr<bool> IsFinite(WeightId id);
+
+  // Gives its key in the new checkpoint.
+  const std::string& Keep(WeightId id);
+  // Writes the kept ones, if there are any, and checks the rest of the sources.
+  absl::Status Write(const std::string& prefix);
+
+ private:
+  absl::StatusOr<std::shared_ptr<Bundle>> BundleAt(const std::string& prefix);
+  absl::StatusOr<tensorflow::Tensor> Read(const WeightPlace& place);
+
+  const std::string scratch_;
+  const Progress progress_;
+  std::deque<Weight> weights_;
+  absl::flat_hash_map<std::string, std::vector<WeightId>> by_checksum_;
+  std::map<std::string, std::shared_ptr<Bundle>> sources_;
+  int computed_ = 0;
+  std::map<WeightId, std::string> kept_;
+  absl::flat_hash_set<std::string> keys_;
+};
+
+}  // namespace tf_plugin

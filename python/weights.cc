@@ -1,0 +1,66 @@
+#include "python/weights.h"
+
+#include "cc/freeze/freeze.h"
+#include "cc/freeze/link.h"
+#include "cc/rewriter/model_file.h"
+#include "cc/weights/share_tensors.h"
+
+namespace tf_plugin::python {
+namespace {
+
+using namespace pybind11::literals;
+
+py::list ShareTensorsOf(const std::string& source,
+                        const std::string& destination,
+                        const py::function& progress) {
+  std::vector<Remark> remarks;
+  {
+    const py::gil_scoped_release release;
+    for (const auto& [key, twin] :
+         Value(ShareTensors(source, destination, ToProgress(progress))))
+      remarks.push_back(
+          {Kind::kConstant, "", key, "", twin, Reason::kNone, "share_tensors"});
+  }
+  return ToPython(remarks);
+}
+
+// Its name, its graph, its checkpoint, and the new names of its assets.
+using Part = std::tuple<std::string, ModelFile*, std::string,
+                        std::map<std::string, std::string>>;
+
+// Writes the weights to `checkpoint`, and gives the graph and the report.
+py::tuple FreezeParts(const std::vector<Part>& parts, const Options& options,
+                      Names outputs, Names feeds, const std::string& scratch,
+                      const std::string& checkpoint,
+                      const py::function& progress) {
+  std::vector<FreezeSource> sources;
+  for (const auto& [name, model, prefix, assets] : parts)
+    sources.push_back({name, &model->saved_model(), prefix, assets});
+  const RewriteRequest request{options,
+                               {std::move(outputs), std::move(feeds)},
+                               true,
+                               ToProgress(progress)};
+  auto frozen = std::make_unique<ModelFile>(false);
+  RewriteReport report;
+  {
+    const py::gil_scoped_release release;
+    Weights weights(scratch, request.progress);
+    frozen->saved_model() = Value(Freeze(sources, request, weights, report));
+    Check(weights.Write(checkpoint));
+  }
+  return py::make_tuple(std::move(frozen), ToPython(report));
+}
+
+}  // namespace
+
+void BindWeights(py::module_& m) {
+  m.attr("FROZEN_COLLECTION") = kFrozenCollection;
+  m.attr("DEFAULT_SIGNATURE") = kDefaultSignature;
+  m.def("linked_name", &LinkedName, "model"_a, "name"_a);
+  m.def("share_tensors", &ShareTensorsOf, "source"_a, "destination"_a,
+        "progress"_a);
+  m.def("freeze", &FreezeParts, "parts"_a, "options"_a, "outputs"_a, "feeds"_a,
+        "scratch"_a, "checkpoint"_a, "progress"_a);
+}
+
+}  // namespace tf_plugin::python
