@@ -22,7 +22,7 @@ CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -
 
 .PHONY: demo build test test-cc test-python sanitize random-programs float-programs lint format \
 	dist test-install test-versions test-bazel bazel-rules \
-	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-reuse benchmark-chart \
+	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-reuse benchmark-weights benchmark-chart \
 	googletest chromium clang-tools clean
 
 demo: build
@@ -119,6 +119,9 @@ $(VENV)/benchmarks: $(VENV)/ready requirements-benchmarks.txt
 
 benchmark-reuse: build $(VENV)/benchmarks
 	$(PY) -m benchmarks.reuse $(ARGS)
+
+benchmark-weights: build $(VENV)/benchmarks
+	$(PY) -m benchmarks.weights $(ARGS)
 
 benchmark-rewrite: googletest build
 	$(CONFIGURE) -B $(BUILD)

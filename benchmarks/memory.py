@@ -1,5 +1,7 @@
 """Measures resident memory, and gives a measurement a process of its own."""
 
+import ctypes
+import gc
 import multiprocessing
 import re
 from collections.abc import Callable
@@ -19,6 +21,13 @@ def peak_megabytes(action: Callable[[], object]) -> float:
     before = _megabytes("VmRSS")
     action()
     return _megabytes("VmHWM") - before
+
+
+def resident_megabytes() -> float:
+    """Less what the C library keeps of freed memory."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return _megabytes("VmRSS")
 
 
 def _megabytes(field: str) -> float:

@@ -160,7 +160,7 @@ def transformer_int4(batch: int, width: int = 512) -> Program:
     model = _as_if_trained(_encoder(width))
     model.quantize("int4")
     weights = [layer._quantized_weight() for layer in _products(model)]
-    kernels = {each.codes.path: tf.Variable(each.dequantize("float32")) for each in weights}
+    kernels = {each.codes.path: tf.Variable(each.dequantize("float32"), trainable=False) for each in weights}
 
     def patch() -> Any:
         return mock.patch.multiple(
@@ -196,6 +196,11 @@ def gp_prediction(batch: int, points: int = 500) -> Program:
 
 def resnet50(batch: int) -> Program:
     return Program(models.resnet(keras), None, [normal(batch, 224, 224, 3)])
+
+
+def mobilenet_v2(batch: int) -> Program:
+    model = _as_if_trained(keras.applications.MobileNetV2(weights=None))
+    return Program(model, None, [normal(batch, 224, 224, 3)])
 
 
 def bert(batch: int) -> Program:

@@ -20,9 +20,10 @@ std::map<WeightId, Port> AddRestore(Edits& edits, ServingModel& model) {
   for (NodeId id = 0; id < edits.view().size(); ++id)
     tensors[WeightOf(*edits.view().node(id).def)];
   tensors.erase(kNoWeight);
+  model.model().clear_saver_def();
+  if (tensors.empty()) return tensors;
 
   auto& saver = *model.model().mutable_saver_def();
-  saver.Clear();
   saver.set_version(tensorflow::SaverDef::V2);
   saver.set_restore_op_name(std::string(kRestoreOp));
   // Loaders check only that there is a name.
@@ -32,7 +33,6 @@ std::map<WeightId, Port> AddRestore(Edits& edits, ServingModel& model) {
   (*file.mutable_attr())["shape"].mutable_shape();
   const NodeId prefix = edits.Add(std::move(file), {});
   saver.set_filename_tensor_name(absl::StrCat(edits.name(prefix), ":0"));
-  if (tensors.empty()) return tensors;
 
   NodeDef restore = NoOp("frozen_tensors");
   restore.set_op("RestoreV2");
@@ -54,7 +54,7 @@ std::map<WeightId, Port> AddRestore(Edits& edits, ServingModel& model) {
 
 // Python's loader makes a tf.Variable of each that is listed, and frees it with
 // the model.
-void ListVariable(NodeId id, std::string_view initializer, Edits& edits,
+void ListVariable(NodeId id, Edits& edits,
                   MetaGraphDef& model) {
   const NodeDef& maker = *edits.view().node(id).def;
   const NodeId read = edits.Add(
@@ -63,10 +63,12 @@ void ListVariable(NodeId id, std::string_view initializer, Edits& edits,
       {{id, 0}}, id);
   tensorflow::VariableDef variable;
   variable.set_variable_name(absl::StrCat(maker.name(), ":0"));
-  variable.set_initializer_name(std::string(initializer));
+  variable.set_initializer_name(std::string(kRestoreOp));
   variable.set_snapshot_name(absl::StrCat(edits.name(read), ":0"));
   variable.set_is_resource(true);
-  (*model.mutable_collection_def())["variables"].mutable_bytes_list()->add_value(
+  // It would make up a saver for a global one.
+  const char* collection = model.has_saver_def() ? "variables" : "local_variables";
+  (*model.mutable_collection_def())[collection].mutable_bytes_list()->add_value(
       variable.SerializeAsString());
 }
 
@@ -86,7 +88,7 @@ absl::Status AddSaver(ServingModel& model) {
     const bool is_variable =
         def.op() == "VarHandleOp" && def.attr().contains("dtype");
     if (is_variable && listed.insert(SharedNameOf(def)).second)
-      ListVariable(id, kRestoreOp, edits, model.model());
+      ListVariable(id, edits, model.model());
     if (weight == kNoWeight) continue;
     const DataType type = model.freezing().weights[weight].dtype;
     if (is_variable) {

@@ -71,6 +71,7 @@ class Unfolder {
     kOrder,
     kPort,
     kVersion,
+    kWeights,
   };
 
   struct Value {
@@ -81,6 +82,8 @@ class Unfolder {
     bool is_ref = false;
     int input = -1;  // The first string input that it comes from.
     const TensorProto* constant = nullptr;
+    // Known only if weights are ignored.
+    enum : uint8_t { kOnInputs, kOnConstants, kOnWeights } depends = kOnInputs;
   };
   using Values = std::vector<Value>;
 
@@ -173,6 +176,7 @@ class Unfolder {
   absl::StatusOr<Result> Loop(const Site& site);
   absl::StatusOr<Value> Compute(const Site& site, int label);
   void Access(const Site& site, Value& value);
+  void IgnoreWeights(const Site& site, Value& value);
   void Merge(const Site& site, Value& value);
   absl::Status NoteCustomGradient(const Site& site, int number);
   void Finish(const Values& results);
@@ -187,6 +191,7 @@ class Unfolder {
   absl::flat_hash_map<int, int> instances_;
   std::vector<Gate> gates_;
   std::vector<uint64_t> words_;
+  int uses_of_weights_ = 0;
   int nodes_ = 0;
   int depth_ = 0;
   Unfolded unfolded_;
@@ -262,7 +267,7 @@ Unfolder::Value Unfolder::Output(Frame& frame, Port port) {
   if (port.slot < static_cast<int>(result.outputs.size()))
     return result.outputs[port.slot];
   Value value = result.whole;
-  if (port.slot > 0) value.number = Number(kPort, {value.number, port.slot});
+  if (port.slot > 0 && value.depends != Value::kOnWeights) value.number = Number(kPort, {value.number, port.slot});
   const Node& node = frame.body.view.node(port.node);
   if (node.role() == Role::kSwitch) {
     const int depth = value.gate < 0 ? 0 : gates_[value.gate].depth + 1;
@@ -436,11 +441,15 @@ absl::StatusOr<Unfolder::Result> Unfolder::Choose(const Site& site) {
     scope.context = Number(kBranch, {scope.context, choice.number, side});
     scope.past = AccessOrder::Join(scope.past, choice.past);
     const size_t first_effect = effects_.size();
+    const int earlier_uses = uses_of_weights_;
     TFP_ASSIGN_OR_RETURN(const FunctionId id, Find(sides[side]));
     TFP_ASSIGN_OR_RETURN(const Result taken, Enter(id, arguments, scope));
     AddBranch(site.function, def, KindOfChoice(def, side), side,
               Number(kList, {scope.context, EffectsSince(first_effect)},
                      NumbersOf(taken.outputs)));
+    // Only a run can show that these weights are right.
+    if (uses_of_weights_ > earlier_uses)
+      unfolded_.branches.back().number = Named(absl::StrCat("in ", absl::Hex(&program_)));
     result.whole.past = AccessOrder::Join(result.whole.past, taken.whole.past);
     result.outputs.resize(taken.outputs.size(), choice);
     for (size_t i = 0; i < taken.outputs.size(); ++i) {
@@ -449,6 +458,7 @@ absl::StatusOr<Unfolder::Result> Unfolder::Choose(const Site& site) {
       value.input = taken.outputs[i].input;
       value.resource = taken.outputs[i].resource;
       value.constant = nullptr;
+      value.depends = Value::kOnInputs;
     }
   }
   for (Value& value : result.outputs) value.past = result.whole.past;
@@ -481,6 +491,7 @@ absl::StatusOr<Unfolder::Result> Unfolder::Loop(const Site& site) {
     variables[i].number =
         Number(kLoopVariable, {site.scope.loops, rank, variables[i].number});
     variables[i].constant = nullptr;
+    variables[i].depends = Value::kOnInputs;
     changing.push_back(i);
   }
   Scope scope = site.scope;
@@ -547,7 +558,24 @@ absl::StatusOr<Unfolder::Value> Unfolder::Compute(const Site& site, int label) {
                               features.end());
   }
   Access(site, value);
+  if (program_.numbering_.ignores_weights) IgnoreWeights(site, value);
   return value;
+}
+
+void Unfolder::IgnoreWeights(const Site& site, Value& value) {
+  const bool makes_resource = value.resource >= 0 && site.inputs.empty();
+  bool takes_weights = makes_resource;
+  bool varies =
+      !makes_resource && site.node.op->verdict.effect == Effect::kBarrier;
+  for (const Value& input : site.inputs) {
+    takes_weights |= input.depends == Value::kOnWeights;
+    varies |=
+        input.depends == Value::kOnInputs || ordered_.contains(input.resource);
+  }
+  uses_of_weights_ += takes_weights ? 1 : 0;
+  if (varies) return;
+  value.depends = takes_weights ? Value::kOnWeights : Value::kOnConstants;
+  if (takes_weights) value.number = Number(kWeights, {});
 }
 
 // Accounts for what a node does besides computing from its operands.
@@ -640,8 +668,13 @@ absl::Status Unfolder::NoteCustomGradient(const Site& site, int number) {
 }
 
 void Unfolder::Finish(const Values& results) {
-  for (const auto& access : order_.accesses())
+  const bool ignores_weights = program_.numbering_.ignores_weights;
+  for (auto access : order_.accesses()) {
+    if (ignores_weights) access[0] = -1;  // The resource may have another name.
     unfolded_.orders.insert(Number(kOrder, {}, access));
+  }
+  unfolded_.values = unfolded_.gradients = -1;
+  if (ignores_weights) return;
   unfolded_.outputs = NumbersOf(results);
   unfolded_.values = Number(kList, {EffectsSince(0)}, unfolded_.outputs);
   unfolded_.gradients =

@@ -22,6 +22,10 @@ namespace tf_plugin {
 
 // Numbers can be compared only if they come from one of these.
 struct Numbering {
+  // For a frozen model, whose weights are others: all that depends on unwritten
+  // resources alone gets one number. Effects and branches can still be matched,
+  // but no result is proved.
+  bool ignores_weights = false;
   std::deque<GraphDef> graphs;  // The pool borrows their tensors.
   TensorPool tensors;
   absl::flat_hash_map<std::string, int> texts;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "tensorflow/core/util/saved_tensor_slice_util.h"
+#include "tensorflow/core/util/tensor_bundle/naming.h"
 #include "tensorflow/core/util/tensor_bundle/tensor_bundle.h"
 
 namespace tf_plugin {
@@ -56,6 +57,7 @@ absl::StatusOr<std::shared_ptr<Bundle>> Bundle::Open(
                       bundle->entries_[key].shape());
     if (!is_valid) return bundle->Damaged(key, Invalid("a bad entry"));
   }
+  TFP_RETURN_IF_ERROR(bundle->CheckLengths());
   return bundle;
 }
 
@@ -96,6 +98,25 @@ absl::StatusOr<Tensor> Bundle::Read(const std::string& key,
   if (!status.ok()) return Damaged(key, status);
   read_.insert(key);
   return tensor;
+}
+
+absl::Status Bundle::CheckLengths() const {
+  std::map<int, int64_t> ends;
+  for (const auto& [key, entry] : entries_) {
+    int64_t& end = ends[entry.shard_id()];
+    end = std::max(end, entry.offset() + entry.size());
+  }
+  for (const auto& [shard, end] : ends) {
+    if (shard < 0 || shard >= header_.num_shards())
+      return Damaged("index", Invalid("it names a shard that it lacks"));
+    const std::string file =
+        tensorflow::DataFilename(prefix_, shard, header_.num_shards());
+    uint64_t length = 0;
+    TFP_RETURN_IF_ERROR(tensorflow::Env::Default()->GetFileSize(file, &length));
+    if (static_cast<int64_t>(length) < end)
+      return Damaged(file, Invalid("it is too short"));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Bundle::CheckRest(const Progress& progress) {

@@ -41,6 +41,8 @@ class Bundle {
 
  private:
   explicit Bundle(const std::string& prefix);
+  // Whether each shard is long enough for its tensors.
+  absl::Status CheckLengths() const;
   absl::Status Damaged(std::string_view key, const absl::Status& cause) const;
 
   const std::string prefix_;

@@ -50,8 +50,6 @@ class BundleCopier {
     for (std::string& key : source_.KeysOnDisk())
       shards[entries_.at(key).shard_id()].push_back(std::move(key));
     const int count = source_.header().num_shards();
-    if (shards.begin()->first < 0 || shards.rbegin()->first >= count)
-      return Invalid("the index of the variables names a shard that it lacks");
     for (int shard = 0; shard < count; ++shard)
       TFP_RETURN_IF_ERROR(CopyShard(shard, count, shards[shard]));
     header_.set_num_shards(count);
@@ -138,6 +136,14 @@ class BundleCopier {
 };
 
 }  // namespace
+
+absl::Status CheckIsWhole(const std::string& checkpoint) {
+  constexpr const char* kObjectGraph = "_CHECKPOINTABLE_OBJECT_GRAPH";
+  TFP_ASSIGN_OR_RETURN(const auto bundle, Bundle::Open(checkpoint));
+  return bundle->entries().count(kObjectGraph) > 0
+             ? bundle->Read(kObjectGraph).status()
+             : absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<SharedTensor>> ShareTensors(
     const std::string& source, const std::string& destination,

@@ -6,6 +6,9 @@
 
 namespace tf_plugin {
 
+// Reads only the index and the object graph, which is written last.
+absl::Status CheckIsWhole(const std::string& checkpoint);
+
 struct SharedTensor {
   std::string key;
   std::string twin;

@@ -1,10 +1,10 @@
 """Checks that all the parts of a model are there, without loading its weights."""
 
-import math
 import os
 import re
 from typing import Any
 
+from tf_plugin._loader import native
 from tf_plugin._models.files import (
     as_one_line,
     folder_of,
@@ -64,26 +64,10 @@ def _check_companions(model: Any, folder: str) -> None:
 
 
 def _check_variables(folder: str) -> None:
-    import tensorflow as tf
-
-    files = _checkpoint_files(folder)
-    for path in files:
+    for path in _checkpoint_files(folder):
         refuse_lfs_pointer(path)
-    if not tf.io.gfile.glob(files[0]):  # TensorFlow's reader takes brackets for a pattern.
-        return
-    damaged = ValueError(f"the variables in {folder} are truncated or damaged: {_AGAIN}")
-    try:
-        reader = tf.compat.v1.train.NewCheckpointReader(os.path.join(folder, "variables"))
-        shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-        if OBJECT_GRAPH in shapes:  # It is written last, and comes with a checksum.
-            reader.get_tensor(OBJECT_GRAPH)
-    except (tf.errors.OpError, RuntimeError, IndexError):
-        raise damaged from None
-    least = sum(
-        math.prod(shapes[name]) * dtype.size for name, dtype in dtypes.items() if dtype.is_numeric
-    )
-    if sum(tf.io.gfile.stat(path).length for path in files[1:]) < least:
-        raise damaged
+    if not native().is_whole(os.path.join(folder, "variables")):
+        raise ValueError(f"the variables in {folder} are truncated or damaged: {_AGAIN}")
 
 
 def _checkpoint_files(folder: str) -> list[str]:

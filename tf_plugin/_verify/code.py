@@ -72,6 +72,7 @@ class Code(NamedTuple):
     before: Facts
     after: Facts
     for_gradients: bool = False
+    runs_others: bool = False  # The second is combined, and may run other models too.
 
     @property
     def has_same_values(self) -> bool:
@@ -79,6 +80,8 @@ class Code(NamedTuple):
 
     @property
     def is_reordered(self) -> bool:
+        if self.runs_others:
+            return not self.before.orders <= self.after.orders
         return not self.after.orders <= self.before.orders
 
     @property
@@ -109,7 +112,7 @@ class Code(NamedTuple):
     def changed_branches(self, side: int) -> list[Branch]:
         """Those of one model that must be reached, since the other has no equal."""
         own, other = (self.before, self.after) if side == 0 else (self.after, self.before)
-        if self.is_same:
+        if self.is_same or (side == 1 and self.runs_others):
             return []
         if self.has_same_values:  # Any of them could hold the gradient that differs.
             return [branch for branch in own.branches if branch.kind != "select"]
@@ -123,7 +126,8 @@ class Code(NamedTuple):
             return None
         if unknown := old.unknown or new.unknown:
             return f"its graph cannot be followed ({unknown})"
-        if changed := sorted(old.unseen_effects.keys() ^ new.unseen_effects.keys()):
+        more = set() if self.runs_others else new.unseen_effects.keys() - old.unseen_effects.keys()
+        if changed := sorted(more | (old.unseen_effects.keys() - new.unseen_effects.keys())):
             node = (old.unseen_effects | new.unseen_effects)[changed[0]]
             return f"the code differs at {node}, whose effect no result shows"
         if self.is_reordered:

@@ -6,7 +6,7 @@ from typing import Any
 from tf_plugin._loader import native
 from tf_plugin._models.files import is_saved_model, open_model, read_model
 from tf_plugin._models.signatures import public_signatures
-from tf_plugin._verify.models import Model, models_in
+from tf_plugin._verify.models import Model, is_frozen, models_in
 from tf_plugin._verify.plan import Plan
 
 # The name of a signature that stands for one model's share of a combined model's default.
@@ -26,6 +26,7 @@ def read_counterparts(
         old = type(old)(meta_graphs=(served or old.meta_graphs)[:1])
         _show_part(old.meta_graphs[0], new.meta_graphs[0], prefix)
     numbering = native().Numbering()
+    numbering.ignores_weights = is_saved_model(after) and any(map(is_frozen, new.meta_graphs))
     return models_in(old, before, numbering), models_in(new, after, numbering, prefix)
 
 

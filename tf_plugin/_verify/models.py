@@ -21,13 +21,17 @@ class Model(NamedTuple):
 
     @property
     def is_frozen(self) -> bool:
-        return native().FROZEN_COLLECTION in self.meta_graph.collection_def
+        return is_frozen(self.meta_graph)
 
     @property
     def assets(self) -> str | None:
         """Their folder, if it has any."""
         has_any = self.meta_graph.asset_file_def or _ASSETS in self.meta_graph.collection_def
         return os.path.join(str(self.folder), "assets") if has_any else None
+
+
+def is_frozen(meta_graph: Any) -> bool:
+    return native().FROZEN_COLLECTION in meta_graph.collection_def
 
 
 def models_in(proto: Any, file: str, numbering: Any, prefix: str = "") -> dict[str, Model]:

@@ -12,6 +12,7 @@ from tf_plugin._verify.arrays import Results, as_array
 from tf_plugin._verify.calls import once_or_twice
 from tf_plugin._verify.code import Branch, Code
 from tf_plugin._verify.comparison import Judge, Pair, Side
+from tf_plugin._verify.counterparts import COMMON
 from tf_plugin._verify.entries import Entry
 from tf_plugin._verify.findings import Verdict, worst_of
 from tf_plugin._verify.given import Parameter
@@ -126,7 +127,8 @@ class SessionChecks:
                 tensor.shape, tensor.dtype.base_dtype
             )
 
-        code = Code(pair[0].facts(self._models[0]), pair[1].facts(self._models[1]))
+        facts = pair[0].facts(self._models[0]), pair[1].facts(self._models[1])
+        code = Code(*facts, runs_others=owner == COMMON)
         parameters = parameters_of([(n, spec_of(n)) for n in pair[0].inputs], code.before.features)
         return code, Trials(self._plan.given, owner, parameters, is_signature=True)
 
@@ -142,7 +144,9 @@ class SessionChecks:
             self._prepare(served, code.writes)
             return once_or_twice(call, code) | served.read(sorted(state))
 
-        hidden = state != changeable or any(each.has_other_resources for each in self._served)
+        # A frozen model lacks only what no signature writes. If not, the second call shows it.
+        is_partial = state != changeable and not self._models[1].is_frozen
+        hidden = is_partial or any(each.has_other_resources for each in self._served)
         sides = self._sides(pair, run)
         outputs = list(pair[0].outputs)
         return self._judge.check(Pair(*sides, code, outputs, code.writes and hidden), trials)

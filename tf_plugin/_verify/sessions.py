@@ -37,7 +37,8 @@ class Served:
             self.saver_def = saver and saver.saver_def
             self._init = None if folder is None else loader_impl.get_init_op(meta_graph)
             ops = self.graph.get_operations()
-            named = [(op.name.removeprefix(model.prefix), op) for op in ops]
+            own = [op for op in ops if op.name.startswith(model.prefix)]
+            named = [(op.name.removeprefix(model.prefix), op) for op in own]
             self.variables = {f"variable {name}": op for name, op in named if _makes_variable(op)}
             self.tables = {f"table {name}": op for name, op in named if makes_table(op)}
             self.has_other_resources = any(

@@ -1,0 +1,148 @@
+"""Work on weights that is stored, and scales that are folded into kernels."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from freezing.tools import frozen, normal, saved, variable
+from saved_models.tools import X, products
+
+IMAGE = tf.TensorSpec([None, 5, 5, 3], name="x")
+PIXELS = {"x": normal(2, 5, 5, 3)}
+
+
+def in_loop(layer, x):
+    return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, tf.tanh(layer(y))), (0, x))[1]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda layer, x: layer(x),
+        lambda layer, x: tf.function(layer)(x),
+        lambda layer, x: tf.function(layer, jit_compile=True)(x),
+        lambda layer, x: tf.cond(x[0, 0] < 99, lambda: layer(x), lambda: x),
+        in_loop,
+        lambda layer, x: in_loop(lambda y: in_loop(layer, y), x),
+    ],
+    ids=["plain", "call", "xla", "branch", "loop", "nested"],
+)
+def test_an_adapter_is_merged_into_its_kernel(tmp_path, place):
+    w, a, b = variable(4, 4), variable(4, 2, seed=1), variable(2, 4, seed=2)
+    source = saved(tmp_path, lambda x: place(lambda y: y @ (w + a @ b), x), all=[w, a, b])
+    result = frozen(source, cache_mb=0)
+    assert result.shapes() == [(4, 4)] and result.ops["MatMul"] == 1
+
+
+def test_the_budget_goes_where_it_saves_most(tmp_path):
+    cheap, costly = (tf.Variable(np.full((500, 500), i, "int8")) for i in (1, 2))
+
+    def body(x):
+        first, second = tf.cast(cheap, "float32"), tf.cast(costly, "float32") / 500
+        return x @ first + x @ (second @ second)
+
+    for cache_mb, casts in [(0, 2), (1, 1), (None, 0)]:
+        spec = tf.TensorSpec([1, 500], name="x")
+        source = saved(tmp_path, body, spec, name=str(cache_mb), all=[cheap, costly])
+        result = frozen(source, {"x": normal(1, 500) ** 2}, cache_mb=cache_mb)
+        growth = result.result.after.weight_bytes - result.result.before.weight_bytes
+        assert result.ops["Cast"] == casts and growth <= (64 if cache_mb is None else cache_mb) * 1e6
+        assert result.ops["MatMul"] == (3 if cache_mb == 0 else 2)
+        assert result.reasons("precompute") == ({"over_budget"} if casts else set())
+
+
+def test_what_is_random_failing_excluded_or_a_broadcast_stays(tmp_path):
+    w = variable(4, 4)
+
+    def body(x):
+        drawn = tf.floor(tf.random.uniform([4, 4]) + tf.floor(w))
+        singular = tf.cond(x[0, 0] > 99, lambda: tf.linalg.inv(w * 0), lambda: tf.eye(4))
+        wide = tf.broadcast_to(tf.sin(w), [1000, 4, 4])
+        return x @ (drawn + singular + tf.cos(w, name="mine")) + tf.reduce_max(x @ wide, 0)
+
+    result = frozen(saved(tmp_path, body, w=w), exclude=["mine"])
+    kept = ("RandomUniform", "MatrixInverse", "BroadcastTo", "Cos")
+    assert [result.ops[op] for op in kept] == [1] * 4 and result.ops["Sin"] == 0
+    assert result.reasons("precompute") == {"fails"}
+
+
+def test_a_stored_value_waits_for_the_check_before_it(tmp_path):
+    w = variable(4, 4)
+
+    def body(x):
+        with tf.control_dependencies([tf.debugging.assert_less(x, 99.0, "big")]):
+            return tf.sin(w)
+
+    result = frozen(saved(tmp_path, body, w=w))
+    assert result.ops["Sin"] == 0
+    with pytest.raises(tf.errors.InvalidArgumentError, match="big"):
+        tf.saved_model.load(result.path).signatures["serving_default"](x=X + 200)
+
+
+def moments(channels):
+    return [tf.Variable(normal(channels, seed=i) ** 2 + 0.1) for i in range(4)]
+
+
+def convolved(x, kernel):
+    return tf.nn.conv2d(x, kernel, 1, "SAME")
+
+
+def fused_norm(y, p, training=False):
+    return tf.compat.v1.nn.fused_batch_norm(y, *p, is_training=training)[0]
+
+
+# Each gets the image, a kernel [2, 2, 3, 3], and four vectors of 3 and of 9 elements.
+FOLDED = {
+    "fused": lambda x, k, p, _: fused_norm(tf.nn.bias_add(convolved(x, k), p[0]), p),
+    "unfused": lambda x, k, p, _: tf.nn.batch_normalization(convolved(x, k), *p, 1e-3),
+    "depthwise": lambda x, k, _, q: fused_norm(tf.nn.depthwise_conv2d(x, k, [1] * 4, "SAME"), q),
+    "conv1d": lambda x, k, p, _: (tf.nn.conv1d(x[:, 0], k[0], 1, "SAME") - p[0]) / p[1],
+    "transposed": lambda x, k, p, _: p[0] * tf.matmul(x[:, 0, 0], k[0, 0], transpose_b=True),
+    "batched": lambda x, k, p, _: (x @ k[0, 0] + p[0]) * 0.25,
+    "einsum": lambda x, k, p, _: tf.einsum("abcd,de->abce", x, k[0, 0]) * p[0],
+    "before": lambda x, k, *_: convolved(x / 255, k),
+    "between": lambda x, k, *_: convolved(convolved(x, k) * 3, tf.sin(k)),
+}
+LEFT = {
+    "training": lambda x, k, p, _: fused_norm(convolved(x, k), p, training=True),
+    "read twice": lambda x, k, p, _: (y := convolved(x, k)) * p[0] + y,
+    "kernel twice": lambda x, k, p, _: convolved(x, k) * p[0] + convolved(tf.sin(x), k),
+    "by row": lambda x, k, *_: convolved(x[:, :3, :3], k) * tf.constant([[1.0], [2], [3]]),
+    "divides": lambda x, k, p, _: p[0] / convolved(x, k),
+    "by input": lambda x, k, *_: convolved(x, k) * x[0, 0, 0],
+    "after relu": lambda x, k, p, _: tf.nn.relu(convolved(x, k)) * -p[0],
+    "infinite": lambda x, k, p, _: convolved(x, k) / (p[0] * 0),
+    "widens": lambda x, k, p, _: convolved(x, k[..., :1]) * p[0],
+    "einsum": lambda x, k, p, _: tf.einsum("abcd,de->abec", x[:, :, :3], k[0, 0]) * p[0],
+}
+
+
+@pytest.mark.parametrize("cases", [FOLDED, LEFT], ids=["folded", "left"])
+def test_scales_beside_a_kernel(tmp_path, cases):
+    held = {name: [variable(2, 2, 3, 3, seed=i), moments(3), moments(9)] for i, name in enumerate(cases)}
+
+    def body(x):
+        return {name: case(x, *held[name]) for name, case in cases.items()}
+
+    result = frozen(saved(tmp_path, body, IMAGE, all=held), PIXELS)
+    assert result.counts["folded_scales"] == (len(FOLDED) if cases is FOLDED else 0)
+    assert result.reasons("fold_scales") == (set() if cases is FOLDED else {"fails", "shared_kernel"})
+
+
+def test_a_keras_model_serves_in_tfsm_layer_and_tflite(tmp_path):
+    nn = keras.layers
+    layers = [nn.Conv2D(4, 2), nn.BatchNormalization(), nn.ReLU(), nn.Reshape([16, 4])]
+    model = keras.Sequential([keras.Input([5, 5, 3], 2, name="x"), *layers, nn.LSTM(3), nn.Dense(2)])
+    model.layers[-1].enable_lora(1)
+    model.set_weights([normal(*w.shape, seed=i) ** 2 / 4 for i, w in enumerate(model.weights)])
+    model.export(tmp_path / "model", input_signature=[tf.TensorSpec([2, 5, 5, 3], name="x")])
+    result = frozen(tmp_path / "model", PIXELS, verify=True, strict=True)
+    assert result.counts["folded_scales"] and "Conv2D" not in products(result.executed)
+
+    want = model(PIXELS["x"])
+    got = nn.TFSMLayer(result.path)(PIXELS["x"])
+    np.testing.assert_allclose(got["output_0"], want, rtol=1e-4)
+    converted = tf.lite.TFLiteConverter.from_saved_model(result.path).convert()
+    runner = tf.lite.Interpreter(model_content=converted).get_signature_runner("serving_default")
+    np.testing.assert_allclose(runner(**PIXELS)["output_0"], want, rtol=1e-4)
