@@ -1,5 +1,5 @@
 // Inlining and hoisting make If, Case and While ops share their functions. This copies
-// those that gradients rewrite (see FunctionUses) for each op but the first.
+// those that gradients rewrite (see FunctionUses) for each op but the first. In a frozen model, it copies those that TFLite converts only if one op runs them.
 #include <algorithm>
 #include <set>
 
@@ -8,12 +8,16 @@
 namespace tf_plugin {
 
 absl::Status SeparateBranches(Module& module) {
-  if (!module.terms().may_be_differentiated ||
-      module.remarks().Count("merge_values", Kind::kCall) +
-              module.remarks().Count("hoist", Kind::kNode) ==
-          0)
+  const bool is_frozen = module.terms().is_frozen;
+  const int changes = module.remarks().Count("merge_values", Kind::kCall) +
+                      module.remarks().Count("hoist", Kind::kNode);
+  if (!is_frozen && (!module.terms().may_be_differentiated || changes == 0))
     return absl::OkStatus();
   Library& library = module.library();
+  const auto must_be_own = [&](FunctionId branch) {
+    return is_frozen ? module.uses().IsServedListLoop(branch)
+                     : TakesDifferentiable(library.function(branch));
+  };
   absl::flat_hash_set<FunctionId> owned;
   // Copies come last, so this reaches the ops inside them.
   for (BodyId body = 0; body < library.size(); ++body) {
@@ -36,8 +40,7 @@ absl::Status SeparateBranches(Module& module) {
       Renames own_names;
       for (const std::string_view name : names) {
         const FunctionId branch = library.Find(name);
-        if (!TakesDifferentiable(library.function(branch)) ||
-            owned.insert(branch).second)
+        if (!must_be_own(branch) || owned.insert(branch).second)
           continue;
         FunctionDef copy = library.function(branch);
         module.NameNewFunction(absl::StrCat("branch_", library.size() + 1),

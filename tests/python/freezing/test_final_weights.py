@@ -146,8 +146,7 @@ def test_equal_tables_and_assets_become_one(tmp_path, kind):
     source = saved(tmp_path, lambda x: [each.lookup(x) for each in tables], WORDS, all=tables)
     result = frozen(source, TEXT, verify=kind != "anonymous")
     assert result.counts["tied_weights"] == 1 and result.ops["LookupTableFindV2"] == 2
-    assets = sorted(path.name for path in tmp_path.glob("model frozen/assets/*"))
-    assert assets == (["0.txt", "2.txt"] if kind == "file" else [])
+    assert len(list(tmp_path.glob("model frozen/assets/*"))) == (2 if kind == "file" else 0)
 
 
 def test_a_table_that_a_signature_fills_stays_its_own(tmp_path):

@@ -1,4 +1,4 @@
-"""Checks many random programs: python -m random_programs FIRST END [rewritten | floats]"""
+"""Checks many random programs: python -m random_programs FIRST END [KIND]"""
 
 import argparse
 import collections

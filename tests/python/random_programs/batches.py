@@ -11,7 +11,7 @@ import traceback
 from acceptance import rejections
 
 # TensorFlow never frees all of a function, so each batch gets a new process.
-BATCH = {"live": 500, "rewritten": 500, "floats": 200}
+BATCH = {"live": 500, "rewritten": 500, "frozen": 500, "floats": 200}
 MOST_SECONDS = 300  # for one seed, so that a deadlock does not stop the run
 
 
@@ -22,7 +22,7 @@ def checker(kind):
 
     from random_programs.check import check
     from random_programs.floats.check import check_floats
-    from random_programs.stored import check_rewritten
+    from random_programs.stored import check_frozen, check_rewritten
 
     tf.get_logger().setLevel("ERROR")
     tf.config.set_logical_device_configuration(
@@ -33,7 +33,7 @@ def checker(kind):
         tf.config.threading.set_inter_op_parallelism_threads(1)
         gc.freeze()  # Or each collection walks all of TensorFlow's modules.
         return check_floats
-    return check_rewritten if kind == "rewritten" else check
+    return {"live": check, "rewritten": check_rewritten, "frozen": check_frozen}[kind]
 
 
 def check_batch(seeds, kind, pipe):

@@ -29,6 +29,29 @@ def check_rewritten(seed):
     return collections.Counter(result.counts)
 
 
+def check_frozen(seed):
+    """The program is the only signature, so what it does not write is final."""
+    statements = Generator(seed).program()
+    with tempfile.TemporaryDirectory() as folder:
+        saved, frozen = (str(Path(folder, name)) for name in ("saved", "frozen"))
+        if seed % 2:
+            save_session(statements, saved, lowered=seed % 4 == 1, start_equal=seed % 3 == 0)
+        else:
+            save_function(statements, saved)
+        result = tf_plugin.optimize_saved_model(saved, frozen, freeze=True, signatures="run")
+        want, got = (serve(path, ["run"] * 2) for path in (saved, frozen))
+        assert got == want, f"the frozen model gives {got} for {want}"
+        if seed % 2 == 0:
+            assert call(frozen) == call(saved), "Python gets other results"
+    return collections.Counter(result.counts)
+
+
+def call(path):
+    run = tf.saved_model.load(path).signatures["run"]
+    outputs = run(**{f"x{i}": tf.constant(each) for i, each in enumerate(INPUTS)})
+    return as_lists(outputs[name] for name in sorted(outputs))
+
+
 def rewrite_twice(saved):
     """The first rewrite, which only grows to save time, and which the second must not change."""
     once, twice = saved.with_name("once"), saved.with_name("twice")
@@ -55,7 +78,7 @@ def save_function(statements, path):
     tf.saved_model.save(module, path, signatures)
 
 
-def save_session(statements, path, lowered):
+def save_session(statements, path, lowered, start_equal=False):
     def signature(inputs, outputs):
         named = [
             {f"x{i}": v1.saved_model.build_tensor_info(t) for i, t in enumerate(each)}
@@ -70,7 +93,7 @@ def save_session(statements, path, lowered):
         outputs = program.program(statements, inputs)
         with tf.control_dependencies(state.reset()):
             done = tf.constant(0)
-        session.run(done)
+        session.run(v1.global_variables_initializer() if start_equal else done)
         signatures = {
             "reset": signature([], [done]),
             "run": signature([*inputs, *program.feeds], outputs),
@@ -87,11 +110,11 @@ def config():
     return result
 
 
-def serve(path):
+def serve(path, calls=("reset", "run", "run", "read")):
     results = []
     with v1.Session(graph=tf.Graph(), config=config()) as session:
         signatures = v1.saved_model.load(session, ["serve"], path).signature_def
-        for name in ("reset", "run", "run", "read"):
+        for name in calls:
             inputs, outputs = (
                 sorted(each.items()) for each in (signatures[name].inputs, signatures[name].outputs)
             )
