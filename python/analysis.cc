@@ -2,6 +2,7 @@
 
 #include "cc/analysis/cost.h"
 #include "cc/model/references.h"
+#include "cc/report/duplicate_work.h"
 #include "cc/report/report.h"
 #include "cc/signature/equality.h"
 #include "cc/signature/signature.h"
@@ -39,15 +40,6 @@ bool SameTensor(std::string_view a, std::string_view b) {
 
 // The keys are the fields of the dataclasses in tf_plugin/_report/findings.py.
 py::dict ToDict(const Report& report) {
-  py::list work;
-  for (const DuplicateWork& w : report.work) {
-    work.append(py::dict("signatures"_a = w.entries, "scope"_a = w.scope,
-                         "twin_scope"_a = w.twin_scope, "nodes"_a = w.nodes,
-                         "heavy_ops"_a = w.heavy_ops,
-                         "ops"_a = py::dict(py::cast(w.ops)),
-                         "merged"_a = w.reason.empty(), "reason"_a = w.reason,
-                         "explanation"_a = w.explanation));
-  }
   py::list code;
   for (const RepeatedCode& c : report.code) {
     code.append(py::dict("kind"_a = c.kind, "function"_a = c.function,
@@ -65,25 +57,37 @@ py::dict ToDict(const Report& report) {
                               "places"_a = c.places));
   }
   return py::dict("nodes"_a = report.nodes, "functions"_a = report.functions,
-                  "duplicate_work"_a = work, "repeated_code"_a = code,
+                  "repeated_code"_a = code,
                   "repeated_constants"_a = constants, "notes"_a = report.notes);
 }
 
-py::dict Analyse(std::string_view graph,
-                 const std::vector<std::pair<std::string, Names>>& signatures,
-                 std::string_view objects) {
-  std::vector<Entry> entries;
-  entries.reserve(signatures.size());
-  for (const auto& [name, outputs] : signatures)
-    entries.push_back({name, outputs});
+py::dict Analyse(std::string_view graph, std::string_view objects) {
   Report report;
   {
     const py::gil_scoped_release release;
     report = Value(
-        FindRepeats(Parse<GraphDef>(graph), std::move(entries),
+        FindRepeats(Parse<GraphDef>(graph),
                     CapturesOf(Parse<tensorflow::SavedObjectGraph>(objects))));
   }
   return ToDict(report);
+}
+
+// The fields are those of the tuples in tf_plugin/_runtime/dry_run.py.
+py::list ListOfWork(const std::vector<DuplicateWork>& found) {
+  py::list work;
+  for (const DuplicateWork& w : found) {
+    const ReasonText reason = Describe(w.refusal);
+    work.append(py::make_tuple(w.kind, w.nodes, w.twins, w.scope, w.twin_scope,
+                               w.heavy_ops, py::dict(py::cast(w.ops)),
+                               reason.code, reason.explanation));
+  }
+  return work;
+}
+
+py::tuple SavingsOf(const Run& stock, const std::vector<Run>& runs) {
+  const Savings savings = Value(FindSavings(*stock.after, runs));
+  return py::make_tuple(ListOfWork(savings.work), savings.stock_nodes, savings.stock_heavy_ops,
+                        savings.cached_bytes, savings.has_effects);
 }
 
 }  // namespace
@@ -92,7 +96,10 @@ void BindAnalysis(py::module_& m) {
   m.def("signature", &Sign, "graph"_a, "function"_a, "nodes"_a, "ops_only"_a);
   m.def("first_difference", &Compare, "a"_a, "a_function"_a, "b"_a,
         "b_function"_a, py::call_guard<py::gil_scoped_release>());
-  m.def("find_repeats", &Analyse, "graph"_a, "signatures"_a, "objects"_a);
+  m.def("find_repeats", &Analyse, "graph"_a, "objects"_a);
+  m.def("find_savings", &SavingsOf, "stock"_a, "runs"_a);
+  m.def("find_twins", [](std::string_view graph) { return ListOfWork(Value(FindTwins(Parse<GraphDef>(graph)))); }, "graph"_a);
+  m.def("check_inlining", [](std::string_view graph) { Check(CheckInlining(Parse<GraphDef>(graph))); }, "graph"_a);
   m.def("is_heavy", &IsHeavy, "op"_a);
   m.def("same_tensor", &SameTensor, "a"_a, "b"_a);
   BindPrograms(m);

@@ -38,6 +38,7 @@ void BindOptions(py::module_& m) {
            }),
            "attrs"_a, "text"_a)
       .def_readonly("log", &Options::log)
+      .def_readonly("cache_mb", &Options::cache_mb)
       .def("runs", &Options::Runs, "name"_a);
   m.def("options_help", &OptionsHelp);
   m.def("options_in_force", []() -> std::optional<Options> {
@@ -59,7 +60,7 @@ void BindRecording(py::module_& m) {
       .def("before", [](const Run& run) { return Serialize(*run.before); })
       .def("after", [](const Run& run) { return Serialize(*run.after); });
   py::class_<Recorder>(m, "Recorder")
-      .def(py::init())
+      .def(py::init<bool>(), "alone"_a = false)
       .def("take", &Recorder::Take);
   m.def("counts_of_cache", [] {
     const CacheCounts counts = CountsOfCache();

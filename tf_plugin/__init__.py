@@ -7,6 +7,7 @@ from tf_plugin import testing
 from tf_plugin._graphs.equality import Comparison, graphs_equal
 from tf_plugin._graphs.optimize import OptimizedGraph, optimize_graph
 from tf_plugin._graphs.signature import Signature, signature
+from tf_plugin._profile.profile import Profile, profile
 from tf_plugin._remarks import Merge, Refusal, Remark, Stats
 from tf_plugin._report.findings import DuplicateWork, RepeatedCode, RepeatedConstant
 from tf_plugin._report.repeats import find_repeats
@@ -28,6 +29,7 @@ __all__ = [
     "ModelSize",
     "OptimizedGraph",
     "OptimizedModel",
+    "Profile",
     "Refusal",
     "Remark",
     "RepeatedCode",
@@ -44,6 +46,7 @@ __all__ = [
     "graphs_equal",
     "optimize_graph",
     "optimize_saved_model",
+    "profile",
     "record",
     "session_config",
     "signature",

@@ -16,9 +16,11 @@ from tf_plugin._models.files import is_model_file
 from tf_plugin._models.publish import write_file, writing
 from tf_plugin._models.signals import run_guarded
 from tf_plugin._options import resolve, to_proto
+from tf_plugin._profile.profile import Profile
+from tf_plugin._profile.script import run_script
 from tf_plugin._report.repeats import find_repeats
 from tf_plugin._rewrite.combine import combine
-from tf_plugin._rewrite.request import Request
+from tf_plugin._rewrite.request import Request, idle_setting
 from tf_plugin._rewrite.result import OptimizedModel
 from tf_plugin._rewrite.rewrite import rewrite
 from tf_plugin._text.progress import progress
@@ -37,6 +39,8 @@ _STOPPED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SI
 
 def _report(arguments: argparse.Namespace) -> None:
     native()  # Says what to install, if anything is missing.
+    if arguments.model.endswith(".py"):
+        raise ValueError(f"{arguments.model} is a script: use tf-plugin profile {arguments.model}")
     page = arguments.html
     if page is not None and _is_a_model(page, arguments.model):
         raise ValueError(f"--html would write over a model: {page}")
@@ -44,6 +48,26 @@ def _report(arguments: argparse.Namespace) -> None:
     if page is not None:
         write_file(page, report.to_html().encode())
     print(report.to_json() if arguments.json else report)
+
+
+def _profile(arguments: argparse.Namespace) -> None:
+    if not arguments.command:
+        raise ValueError("name a script, or a module with -m")
+    # The script may change its folder.
+    files = [each and each.absolute() for each in (arguments.json, arguments.html)]
+    for file in filter(None, files):
+        if _is_a_model(file, arguments.command[0]):
+            raise ValueError(f"the profile would write over {file}")
+        if not file.parent.is_dir():
+            raise ValueError(f"cannot write {file}: its folder does not exist")
+
+    def show(found: Profile) -> None:
+        print(found, file=sys.__stderr__)
+        for file, form in zip(files, (found.to_json, found.to_html), strict=True):
+            if file is not None:
+                write_file(file, form().encode())
+
+    sys.exit(run_script(arguments.command, arguments.module, show))
 
 
 def _is_a_model(page: Path, model: str) -> bool:
@@ -75,14 +99,14 @@ def _combine(arguments: argparse.Namespace) -> None:
 
 def _write(arguments: argparse.Namespace, write: Callable[[Request], OptimizedModel]) -> None:
     plan = _plan(arguments)
-    if not arguments.verify and (setting := plan.first_setting()) is not None:
+    if (setting := idle_setting(plan, arguments.verify, arguments.measure)) is not None:
         raise ValueError(f"--{setting.replace('_', '-')} is for the check: add --verify")
     options = _options(arguments)
 
     def work() -> OptimizedModel:
         with progress() as show:
             freeze, force, verify = arguments.freeze, arguments.force, arguments.verify
-            return write(Request(options, plan, freeze, force, verify, show))
+            return write(Request(options, plan, freeze, force, verify, show, arguments.measure))
 
     result = run_guarded(work, exits=True)  # Unwinding gives the terminal its cursor back.
     print(result.to_json() if arguments.json else result)
@@ -239,6 +263,11 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="for serving: the weights are final, and only signatures will be called",
     )
+    optimize.add_argument(
+        "--measure",
+        action="store_true",
+        help="also give load time, first call, latency and memory, from fresh processes",
+    )
     _add_writing_flags(optimize)
     _add_interface_flags(optimize, "also drop what serving does not need, such as other functions")
     optimize.set_defaults(run=_optimize, name="")
@@ -248,7 +277,7 @@ def _parser() -> argparse.ArgumentParser:
     combine.add_argument("destination", metavar="DESTINATION", help="the folder or archive to write")
     _add_writing_flags(combine)
     combine.set_defaults(
-        run=_combine, freeze=True, outputs=[], feeds=[], signatures_only=True, signature=[], name=""
+        run=_combine, freeze=True, measure=False, outputs=[], feeds=[], signatures_only=True, signature=[], name=""
     )
 
     verify = commands.add_parser("verify", help="run two models and compare their results")
@@ -258,6 +287,13 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--name", default="", help="under which BEFORE was combined into AFTER")
     _add_check_flags(verify)
     verify.set_defaults(run=_verify, freeze=False)
+
+    profile = commands.add_parser("profile", help="run a script, and show what work it repeats")
+    profile.add_argument("--json", type=Path, metavar="FILE", help="also write all findings as JSON")
+    profile.add_argument("--html", type=Path, metavar="FILE", help="also write a page")
+    profile.add_argument("-m", dest="module", action="store_true", help="SCRIPT is a module")
+    profile.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS...]")
+    profile.set_defaults(run=_profile)
 
     report = commands.add_parser("report", help="show what repeats in a model, without running it")
     report.add_argument("model", metavar="MODEL", help=_SOURCES)
@@ -297,6 +333,8 @@ def _exit_at_once(code: str | int | None) -> NoReturn:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
+    if arguments.run is _profile:  # The script's environment and its exit stay its own.
+        _run(arguments)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     code: str | int | None = None
     try:

@@ -13,7 +13,7 @@ namespace {
 struct State {
   std::mutex mutex;
   std::shared_ptr<const Options> options;
-  std::vector<std::vector<Run>*> recorders;
+  std::vector<std::pair<std::vector<Run>*, bool>> recorders;  // And if alone.
   std::atomic<bool> suspended{false};
   std::atomic<int64_t> nanoseconds{0};
 };
@@ -48,15 +48,17 @@ void SetOptionsInForce(std::shared_ptr<const Options> options) {
 
 void SetSuspended(bool suspended) { TheState().suspended = suspended; }
 
-Recorder::Recorder() {
+Recorder::Recorder() : Recorder(false) {}
+
+Recorder::Recorder(bool alone) {
   const std::scoped_lock lock(TheState().mutex);
-  TheState().recorders.push_back(&runs_);
+  TheState().recorders.emplace_back(&runs_, alone);
 }
 
 Recorder::~Recorder() {
   const std::scoped_lock lock(TheState().mutex);
   auto& recorders = TheState().recorders;
-  recorders.erase(std::find(recorders.begin(), recorders.end(), &runs_));
+  recorders.erase(std::find_if(recorders.begin(), recorders.end(), [&](const auto& each) { return each.first == &runs_; }));
 }
 
 std::vector<Run> Recorder::Take() {
@@ -121,7 +123,11 @@ bool RunGuarded(std::string_view adapter, std::string_view graph_name,
   }
   if (run.before != nullptr) {
     const std::scoped_lock lock(TheState().mutex);
-    for (std::vector<Run>* runs : TheState().recorders) runs->push_back(run);
+    const auto& recorders = TheState().recorders;
+    for (auto each = recorders.rbegin(); each != recorders.rend(); ++each) {
+      each->first->push_back(run);
+      if (each->second) break;
+    }
   }
   TheState().nanoseconds +=
       std::chrono::nanoseconds(std::chrono::steady_clock::now() - start)

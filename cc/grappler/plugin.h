@@ -41,6 +41,8 @@ struct Run {
 class Recorder {
  public:
   Recorder();
+  // While one that is `alone` is the newest, the others get nothing.
+  explicit Recorder(bool alone);
   ~Recorder();
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;

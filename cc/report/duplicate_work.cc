@@ -3,187 +3,371 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <tuple>
 
-#include "cc/analysis/cost.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "cc/analysis/effects.h"
+#include "cc/analysis/sizes.h"
+#include "cc/cache/cached_op.h"
+#include "cc/graph/consumers.h"
+#include "cc/graph/graph_def_source.h"
+#include "cc/graph/types.h"
 #include "cc/graph/function_source.h"
+#include "cc/graph/reachability.h"
 #include "cc/passes/pipeline.h"
 #include "cc/passes/table.h"
-#include "cc/report/inline_calls.h"
+#include "cc/report/near_twins.h"
 #include "cc/report/summary.h"
-#include "cc/signature/signature.h"
+#include "tensorflow/core/framework/types.h"
 
 namespace tf_plugin {
 namespace {
 
-// Which nodes compute something at run time.
-std::vector<bool> FindWork(const GraphView& view) {
-  std::vector<bool> is_static(view.size());
-  std::vector<bool> is_work(view.size());
-  for (const NodeId id : view.order()) {
-    const Node& node = view.node(id);
-    const std::string_view op = node.def->op();
-    const auto inputs = view.data_inputs(id);
-    is_static[id] =
-        op == "Shape" || op == "ShapeN" || op == "Size" || op == "Rank" ||
-        (node.op->verdict.never_merged == Reason::kNone &&
-         node.role() != Role::kCall &&
-         std::all_of(inputs.begin(), inputs.end(),
-                     [&](Port input) { return is_static[input.node]; }));
-    const bool computes =
-        node.role() == Role::kPlain || node.role() == Role::kCall;
-    is_work[id] =
-        IsHeavy(OpName(node)) || (computes && !is_static[id] &&
-                                  !inputs.empty() && op != "ReadVariableOp");
+using Names = std::vector<std::pair<std::string_view, std::string_view>>;
+
+// Its view borrows the graph.
+struct Viewed {
+  static absl::StatusOr<std::unique_ptr<Viewed>> Of(const GraphDef& graph) {
+    auto viewed = std::make_unique<Viewed>();
+    TFP_ASSIGN_OR_RETURN(viewed->library, Library::Of(graph.library()));
+    TFP_ASSIGN_OR_RETURN(viewed->view,
+                         GraphDefSource(graph, {}, viewed->library).View());
+    return viewed;
   }
-  return is_work;
+
+  Library library;
+  GraphView view;
+};
+
+bool IsWork(const Node& node) {
+  return IsHeavy(node.def->op()) ||
+         (node.role() == Role::kPlain && node.data_count > 0 &&
+          !IsFree(node.def->op()));
 }
 
-// Numbers the connected parts of the merged nodes. Only work joins two parts,
-// so that a shared constant does not.
-std::vector<NodeId> FindParts(const GraphView& view,
-                              const std::vector<const Remark*>& merge_of,
-                              const std::vector<bool>& is_work) {
-  std::vector<NodeId> parent(view.size());
-  std::iota(parent.begin(), parent.end(), 0);
-  const auto root = [&](NodeId id) {
-    while (parent[id] != id) id = parent[id] = parent[parent[id]];
-    return id;
-  };
-  std::vector<bool> follows_work = is_work;
-  for (const NodeId id : view.order()) {
-    for (const Port input : view.data_inputs(id)) {
-      if (merge_of[id] == nullptr || merge_of[input.node] == nullptr ||
-          !follows_work[input.node])
+class SavingsFinder {
+ public:
+  SavingsFinder(const GraphView& stock, Savings& savings)
+      : stock_(stock), savings_(savings), is_credited_(stock.size()) {}
+
+  // Of each class that stock still runs several times, all but one.
+  void AddTwins(const char* kind, const Names& twins) {
+    absl::flat_hash_map<std::string_view, std::string_view> into(twins.begin(),
+                                                                 twins.end());
+    std::map<std::string_view, std::vector<NodeId>> classes;
+    for (auto [name, survivor] : twins) {
+      for (size_t steps = 0; into.contains(survivor) && steps < into.size();
+           ++steps)
+        survivor = into.at(survivor);
+      std::vector<NodeId>& members = classes[survivor];
+      if (members.empty()) members.push_back(Uncredited(survivor));
+      members.push_back(Uncredited(name));
+    }
+    std::map<NodeId, NodeId> repeats;
+    for (auto& [survivor, members] : classes) {
+      members.erase(std::remove(members.begin(), members.end(), kNoNode),
+                    members.end());
+      // One twin may be fused with the product before it, and the other not.
+      std::stable_partition(members.begin(), members.end(), [&](NodeId id) {
+        return !IsHeavy(stock_.node(id).def->op());
+      });
+      for (const NodeId id : members) {
+        if (id != members[0]) repeats[id] = members[0];
+      }
+    }
+    AddParts(kind, repeats);
+  }
+
+  void AddNodes(const char* kind, const std::vector<std::string_view>& names) {
+    std::map<NodeId, NodeId> nodes;
+    for (const std::string_view name : names) nodes[Uncredited(name)] = kNoNode;
+    nodes.erase(kNoNode);
+    Add(kind, InOrder(nodes), Reason::kNone);
+  }
+
+  void AddRefusals(const std::vector<Remark>& remarks, std::string_view function = {}) {
+    std::map<std::pair<Reason, std::string_view>, std::map<NodeId, NodeId>> all;
+    for (const Remark& remark : remarks) {
+      if (remark.refusal == Reason::kNone || remark.function != function ||
+          (remark.pass != "merge_values" && remark.refusal != Reason::kTpu))
         continue;
-      follows_work[id] = true;
-      parent[root(id)] = root(input.node);
+      const bool is_loop = remark.kind == Kind::kLoop;
+      const NodeId id = is_loop ? PredicateOf(remark.name) : Uncredited(remark.name);
+      if (id != kNoNode && (remark.heavy || remark.twin.empty() || IsWork(stock_.node(id))))
+        all[{remark.refusal, remark.op}][id] = is_loop ? PredicateOf(remark.twin) : stock_.Find(remark.twin);
+    }
+    for (const auto& [key, nodes] : all) Add("twins", InOrder(nodes), key.first);
+  }
+
+  // What freezing folds into the kernel before it.
+  void AddScales() {
+    const Consumers consumers(stock_);
+    std::vector<bool> is_fixed(stock_.size());
+    std::vector<bool> is_linear(stock_.size());
+    std::vector<bool> is_scaled(stock_.size());
+    std::vector<std::string_view> names;
+    for (const NodeId id : stock_.order()) {
+      const Node& node = stock_.node(id);
+      const std::string& op = node.def->op();
+      const auto inputs = stock_.data_inputs(id);
+      std::vector<NodeId> varying;
+      for (const Port input : inputs) {
+        if (!is_fixed[input.node]) varying.push_back(input.node);
+      }
+      is_fixed[id] = node.op->access == Access::kReadsWhole ||
+                     (varying.empty() && node.op->verdict.never_merged == Reason::kNone);
+      if (is_fixed[id] || varying.size() != 1) continue;
+      const bool scales = op == "Mul" || absl::StartsWith(op, "FusedBatchNorm");
+      const bool follows = is_linear[varying[0]] &&
+                           consumers.of(varying[0]).size() == 1 &&
+                           (scales || node.op->flow == Flow::kSum);
+      is_linear[id] = follows || absl::StrContains(op, "Conv");
+      is_scaled[id] = follows && (scales || is_scaled[varying[0]]);
+      if (is_scaled[id]) names.push_back(node.name());
+    }
+    AddNodes("scales", names);
+  }
+
+ private:
+  NodeId Uncredited(std::string_view name) const {
+    const NodeId id = stock_.Find(name);
+    return id != kNoNode && is_credited_[id] ? kNoNode : id;
+  }
+
+  NodeId PredicateOf(std::string_view loop) const {
+    for (FrameId id = 1; id < stock_.frames().size(); ++id) {
+      if (stock_.frames().frame(id).name == loop)
+        return stock_.frames().frame(id).predicate;
+    }
+    return kNoNode;
+  }
+
+  NodePairs InOrder(const std::map<NodeId, NodeId>& nodes) const {
+    NodePairs ordered;
+    for (const NodeId id : stock_.order()) {
+      if (const auto found = nodes.find(id); found != nodes.end())
+        ordered.emplace_back(*found);
+    }
+    return ordered;
+  }
+
+  // One finding for each connected part. Only what follows work joins two
+  // parts, so that a shared constant does not.
+  void AddParts(const char* kind, const std::map<NodeId, NodeId>& repeats) {
+    const NodePairs ordered = InOrder(repeats);
+    if (kind != std::string_view("twins")) return Add(kind, ordered, Reason::kNone);
+    std::vector<NodeId> parent(stock_.size());
+    std::iota(parent.begin(), parent.end(), 0);
+    const auto root = [&](NodeId id) {
+      while (parent[id] != id) id = parent[id] = parent[parent[id]];
+      return id;
+    };
+    std::vector<bool> follows_work(stock_.size());
+    for (const NodeId id : stock_.order()) {
+      const bool repeats_work = repeats.count(id) > 0 && IsWork(stock_.node(id));
+      // Grappler gives new names to some of the nodes between.
+      const bool is_between =
+          repeats.count(id) > 0 || !IsWork(stock_.node(id)) ||
+          absl::StrContains(stock_.name(id), "Optimizer/");
+      follows_work[id] = repeats_work;
+      for (const Port input : stock_.data_inputs(id)) {
+        if (!is_between || !follows_work[input.node]) continue;
+        follows_work[id] = true;
+        parent[root(id)] = root(input.node);
+      }
+    }
+    std::map<NodeId, NodePairs> parts;
+    for (const auto& pair : ordered) parts[root(pair.first)].push_back(pair);
+    for (const auto& part : parts) Add(kind, part.second, Reason::kNone);
+  }
+
+  void Add(const char* kind, const NodePairs& nodes, Reason refusal) {
+    DuplicateWork work{kind};
+    std::vector<std::string_view> ops;
+    for (const auto& [id, twin] : nodes) {
+      const Node& node = stock_.node(id);
+      is_credited_[id] = true;
+      if (!IsWork(node) && work.kind != "tied_table" && refusal == Reason::kNone) continue;
+      work.nodes.emplace_back(node.name());
+      if (twin != kNoNode) work.twins.emplace_back(stock_.name(twin));
+      ops.push_back(node.role() == Role::kLoopCond ? "While"
+                                                   : std::string_view(node.def->op()));
+      work.heavy_ops += IsHeavy(ops.back()) ? 1 : 0;
+    }
+    const bool needs_edit = work.kind == "dropout" || work.kind == "backward";
+    if (ops.empty() || (needs_edit && work.heavy_ops == 0)) return;
+    work.scope = DescribeScope({work.nodes.begin(), work.nodes.end()});
+    work.twin_scope = DescribeScope({work.twins.begin(), work.twins.end()});
+    work.ops = CountOps(ops);
+    work.refusal = refusal;
+    savings_.work.push_back(std::move(work));
+  }
+
+  const GraphView& stock_;
+  Savings& savings_;
+  std::vector<bool> is_credited_;
+};
+
+// What the plugin's runs did, by the names of the nodes.
+struct Changes {
+  Names merged;
+  std::vector<std::string_view> hoisted;
+  std::vector<std::string_view> cached;
+  std::vector<std::string_view> uncopied;
+
+  void Add(const Run& run) {
+    bool caches = false;
+    for (const Remark& remark : run.statistics.remarks) {
+      if (remark.refusal != Reason::kNone || !remark.function.empty()) continue;
+      caches |= remark.pass == "cache";
+      if (remark.kind != Kind::kNode) continue;
+      if (remark.pass == "merge_values")
+        merged.emplace_back(remark.name, remark.twin);
+      if (remark.pass == "hoist") hoisted.emplace_back(remark.name);
+    }
+    absl::flat_hash_set<std::string_view> left;
+    for (const NodeDef& node : run.after->node()) {
+      std::string_view name = node.name();
+      left.insert(name);
+      if (node.op() == "DisableCopyOnRead" && absl::ConsumeSuffix(&name, "/no_copy"))
+        uncopied.push_back(name);
+    }
+    for (const NodeDef& node : run.before->node()) {
+      if (caches && !left.contains(node.name())) cached.emplace_back(node.name());
     }
   }
-  for (NodeId id = 0; id < view.size(); ++id) parent[id] = root(id);
-  return parent;
-}
+};
 
-DuplicateWork Summarize(const std::vector<const Remark*>& remarks) {
-  std::vector<std::string_view> names;
-  std::vector<std::string_view> twins;
-  std::vector<std::string_view> ops;
-  DuplicateWork work;
-  for (const Remark* remark : remarks) {
-    names.push_back(remark->name);
-    if (!remark->twin.empty()) twins.push_back(remark->twin);
-    ops.push_back(remark->kind == Kind::kLoop ? "While"
-                                              : std::string_view(remark->op));
-    work.heavy_ops += IsHeavy(ops.back()) ? 1 : 0;
-  }
-  work.scope = DescribeScope(names);
-  work.twin_scope = DescribeScope(twins);
-  work.nodes = static_cast<int>(remarks.size());
-  work.ops = CountOps(ops);
-  const ReasonText reason = Describe(remarks[0]->refusal);
-  work.reason = reason.code;
-  work.explanation = reason.explanation;
-  return work;
-}
-
-// `remarks` are those about one graph or body.
-void Gather(const GraphView& view, const std::vector<const Remark*>& remarks,
-            std::vector<DuplicateWork>& findings) {
-  const std::vector<bool> is_work = FindWork(view);
-  std::vector<const Remark*> merge_of(view.size());
-  std::map<std::pair<Reason, std::string_view>, std::vector<const Remark*>>
-      refusals;
-  for (const Remark* remark : remarks) {
-    const NodeId id =
-        remark->kind == Kind::kNode ? view.Find(remark->name) : kNoNode;
-    if (remark->refusal == Reason::kNone) {
-      if (id != kNoNode) merge_of[id] = remark;
-    } else if (id == kNoNode || is_work[id] || remark->twin.empty() ||
-               (remark->heavy && remark->refusal == Reason::kInPlace)) {
-      refusals[{remark->refusal, remark->op}].push_back(remark);
+absl::StatusOr<int64_t> CachedBytes(const GraphDef& graph) {
+  TFP_ASSIGN_OR_RETURN(const auto viewed, Viewed::Of(graph));
+  const GraphView& view = viewed->view;
+  const Sizes sizes(view, nullptr);
+  absl::flat_hash_set<Port> held;
+  for (NodeId id = 0; id < view.size(); ++id) {
+    for (const Port input : view.data_inputs(id)) {
+      if (view.node(id).def->op() == kCachedOp ||
+          view.node(input.node).def->op() == kCachedOp)
+        held.insert(input);
     }
   }
-  const std::vector<NodeId> part_of = FindParts(view, merge_of, is_work);
-  std::map<NodeId, std::vector<const Remark*>> parts;
-  for (const NodeId id : view.order()) {
-    if (merge_of[id] != nullptr && is_work[id])
-      parts[part_of[id]].push_back(merge_of[id]);
+  int64_t bytes = 0;
+  for (const Port port : held) {
+    TFP_ASSIGN_OR_RETURN(const DataType type, TypeOf(view, port));
+    bytes += sizes.ElementsOf(port) * tensorflow::DataTypeSize(type);
   }
-  for (const auto& part : parts) findings.push_back(Summarize(part.second));
-  for (const auto& kind : refusals) findings.push_back(Summarize(kind.second));
+  return bytes;
 }
 
-absl::StatusOr<std::vector<DuplicateWork>> FindInEntry(const GraphDef& graph,
-                                                       const Entry& entry,
-                                                       Stage stage) {
-  Statistics statistics;
-  statistics.detailed = true;
-  TFP_RETURN_IF_ERROR(
-      OptimizeGraphDef(graph, {entry.outputs}, stage, MergesOnly({}), statistics).status());
-  std::map<std::string_view, std::vector<const Remark*>> by_function;
-  for (const auto* list : {&statistics.merges, &statistics.refusals}) {
-    for (const Remark& remark : *list) {
-      if (remark.kind != Kind::kFunction)
-        by_function[remark.function].push_back(&remark);
-    }
+absl::Status DescribeStock(Viewed& stock, Savings& savings) {
+  TFP_ASSIGN_OR_RETURN(const auto groups, stock.library.AllCalleesFirst());
+  const Effects effects(stock.library, groups);
+  for (NodeId id = 0; id < stock.view.size(); ++id) {
+    const Node& node = stock.view.node(id);
+    savings.stock_nodes.emplace_back(node.name());
+    savings.stock_heavy_ops += IsHeavy(node.def->op()) ? 1 : 0;
+    savings.has_effects |=
+        node.role() != Role::kResult && node.role() != Role::kPlaceholder &&
+        !IsCheck(node.def->op()) &&
+        effects.Of(*node.def, *node.op).effect == Effect::kBarrier;
   }
-  TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
-  std::vector<DuplicateWork> findings;
-  for (const auto& [name, remarks] : by_function) {
-    TFP_ASSIGN_OR_RETURN(
-        const GraphView view,
-        name.empty()
-            ? GraphDefSource(graph, {}, library).View()
-            : ViewOfFunction(library.function(library.Find(name)), library));
-    Gather(view, remarks, findings);
-  }
-  return findings;
+  return absl::OkStatus();
+}
+
+Names NamesOf(const NodePairs& pairs, const GraphView& view) {
+  Names names;
+  for (const auto& [id, twin] : pairs)
+    names.emplace_back(view.name(id), view.name(twin));
+  return names;
 }
 
 }  // namespace
 
-absl::Status AddDuplicateWork(const GraphDef& graph,
-                              const std::vector<Entry>& entries,
-                              Report& report) {
-  // Several signatures often run the same function.
-  absl::flat_hash_map<std::string, std::vector<size_t>> known;
-  for (const Entry& entry : entries) {
-    absl::StatusOr<GraphDef> inlined = InlineCalls(graph, entry.outputs);
-    if (!inlined.ok()) {
-      const std::string_view cause = inlined.status().message();
-      report.notes.push_back(absl::StrCat(
-          "Duplicate work was sought in each function alone, since calls could "
-          "not be inlined: ",
-          cause.substr(0, std::min(cause.find('\n'),
-                                   cause.find(" in binary running")))));
-    }
-    TFP_ASSIGN_OR_RETURN(std::vector<DuplicateWork> findings,
-                         inlined.ok()
-                             ? FindInEntry(*inlined, entry, Stage::kRunning)
-                             : FindInEntry(graph, entry, Stage::kStored));
-    absl::flat_hash_map<std::string, size_t> seen;
-    for (DuplicateWork& work : findings) {
-      const std::string key =
-          absl::StrCat(work.scope, "\n", work.twin_scope, "\n", work.nodes,
-                       work.ops[0].first, work.reason);
-      const size_t occurrence = seen[key]++;
-      if (occurrence == known[key].size()) {
-        known[key].push_back(report.work.size());
-        report.work.push_back(std::move(work));
-      }
-      if (!entry.name.empty())
-        report.work[known[key][occurrence]].entries.push_back(entry.name);
-    }
-  }
-  report.notes.erase(std::unique(report.notes.begin(), report.notes.end()),
-                     report.notes.end());
+absl::StatusOr<Savings> FindSavings(const GraphDef& stock,
+                                    const std::vector<Run>& runs) {
+  Savings savings;
+  TFP_ASSIGN_OR_RETURN(const auto executed, Viewed::Of(stock));
+  TFP_RETURN_IF_ERROR(DescribeStock(*executed, savings));
+  if (runs.empty()) return savings;
+  Changes changes;
+  for (const Run& run : runs) changes.Add(run);
+  SavingsFinder finder(executed->view, savings);
+  finder.AddTwins("twins", changes.merged);
+  finder.AddNodes("invariant", changes.hoisted);
+  finder.AddNodes("tied_table", changes.uncopied);
+  finder.AddNodes("weights", changes.cached);
+  TFP_ASSIGN_OR_RETURN(savings.cached_bytes, CachedBytes(*runs.back().after));
+  if (!savings.has_effects) finder.AddScales();
+
+  TFP_ASSIGN_OR_RETURN(const auto written, Viewed::Of(*runs[0].before));
+  const NearTwins near = FindNearTwins(written->view);
+  finder.AddTwins("backward", NamesOf(near.backward, written->view));
+  finder.AddTwins("dropout", NamesOf(near.but_for_dropout, written->view));
+  finder.AddRefusals(runs.back().statistics.remarks);
   const auto rank = [](const DuplicateWork& work) {
-    return std::tuple(work.reason.empty(), work.heavy_ops, work.nodes);
+    return std::tuple(work.refusal == Reason::kNone, work.heavy_ops,
+                      work.nodes.size());
   };
   std::stable_sort(
-      report.work.begin(), report.work.end(),
+      savings.work.begin(), savings.work.end(),
       [&](const auto& a, const auto& b) { return rank(a) > rank(b); });
-  return absl::OkStatus();
+  return savings;
+}
+
+absl::StatusOr<std::vector<DuplicateWork>> FindTwins(const GraphDef& graph) {
+  TFP_ASSIGN_OR_RETURN(const auto main, Viewed::Of(graph));
+  Statistics statistics;
+  statistics.detailed = true;
+  const Interface unconsumed{{}, {}, false, true};
+  // Of a graph that is about to run, the passes leave the callees for later.
+  const auto& nodes = graph.node();
+  const bool is_executed = std::any_of(nodes.begin(), nodes.end(), [](const NodeDef& node) { return node.op() == "_Retval" || node.op() == "_Arg"; });
+  TFP_RETURN_IF_ERROR(OptimizeGraphDef(graph, unconsumed, is_executed ? Stage::kRunning : Stage::kStored, MergesOnly({}), statistics).status());
+  std::map<std::string_view, Names> by_function;
+  for (const Remark& remark : statistics.remarks) {
+    Names& merged = by_function[remark.function];
+    if (remark.kind == Kind::kNode && remark.refusal == Reason::kNone && !remark.twin.empty())
+      merged.emplace_back(remark.name, remark.twin);
+  }
+  Savings savings;
+  for (const auto& [name, merged] : by_function) {
+    GraphView body;
+    if (const FunctionId id = main->library.Find(name); id != kNoFunction) {
+      TFP_ASSIGN_OR_RETURN(body, ViewOfFunction(main->library.function(id), main->library));
+    }
+    SavingsFinder finder(name.empty() ? main->view : body, savings);
+    finder.AddTwins("twins", merged);
+    finder.AddRefusals(statistics.remarks, name);
+  }
+  return std::move(savings.work);
+}
+
+absl::Status CheckInlining(const GraphDef& graph) {
+  constexpr int kMostDepth = 64;
+  constexpr double kMostNodes = 20'000;
+  constexpr double kMostNodesPerNode = 20;
+  TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
+  TFP_ASSIGN_OR_RETURN(const auto groups, library.AllCalleesFirst());
+  struct Flat {
+    double nodes = 0;
+    int depth = 0;
+  };
+  std::vector<Flat> flat(library.size());
+  double most = kMostNodes;
+  const auto flatten = [&](const auto& nodes) {
+    Flat sum{static_cast<double>(nodes.size())};
+    most += kMostNodesPerNode * nodes.size();
+    for (const NodeDef& node : nodes)
+      ForEachCallee(node, library, [&](FunctionId id) {
+        sum = {sum.nodes + flat[id].nodes, std::max(sum.depth, flat[id].depth + 1)};
+      });
+    return sum;
+  };
+  for (const FunctionId id : groups) flat[id] = flatten(library.function(id).node_def());
+  const Flat main = flatten(graph.node());
+  if (main.depth > kMostDepth)
+    return Invalid("its calls nest past the limit of ", kMostDepth, " deep");
+  return main.nodes > most ? Invalid("with calls inlined, it passes the limit of ", most, " nodes")
+                           : absl::OkStatus();
 }
 
 }  // namespace tf_plugin

@@ -1,24 +1,12 @@
 #include "cc/report/report.h"
 
 #include "cc/graph/graph_def_source.h"
-#include "cc/report/duplicate_work.h"
 #include "cc/report/repeated_code.h"
 #include "cc/report/repeated_constants.h"
 
 namespace tf_plugin {
-namespace {
-
-Entry WholeGraph(const GraphView& view) {
-  Entry entry;
-  for (const NodeId id : UnconsumedNodes(view))
-    entry.outputs.emplace_back(view.node(id).name());
-  return entry;
-}
-
-}  // namespace
 
 absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
-                                   std::vector<Entry> entries,
                                    const Captures& captures) {
   TFP_ASSIGN_OR_RETURN(Library library, Library::Of(graph.library()));
   TFP_ASSIGN_OR_RETURN(const GraphView view,
@@ -31,8 +19,6 @@ absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
   }
   TFP_RETURN_IF_ERROR(AddRepeatedCode(view, library, captures, report));
   AddRepeatedConstants(graph, report);
-  if (entries.empty()) entries.push_back(WholeGraph(view));
-  TFP_RETURN_IF_ERROR(AddDuplicateWork(graph, entries, report));
   return report;
 }
 

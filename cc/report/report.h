@@ -1,29 +1,10 @@
-// What repeats in a model. Each list is ranked by what it would save. Nothing
+// The code and the constants that a model stores twice. Each list is ranked by what it would save. Nothing
 // here executes the model.
 #pragma once
 
 #include "cc/analysis/resource_origins.h"
 
 namespace tf_plugin {
-
-// One way to run a model, such as a SavedModel's signature.
-struct Entry {
-  std::string name;
-  std::vector<std::string> outputs;
-};
-
-// Nodes that compute what others compute, or look as if they did.
-struct DuplicateWork {
-  std::vector<std::string> entries;  // The entries that run it.
-  std::string scope;
-  std::string twin_scope;
-  int nodes = 0;
-  int heavy_ops = 0;
-  std::vector<std::pair<std::string, int>> ops;  // Heavy ones first.
-  // Both are empty if the plugin merges them.
-  std::string reason;
-  std::string explanation;
-};
 
 struct RepeatedCode {
   std::string kind;      // "block" or "function"
@@ -50,15 +31,12 @@ struct RepeatedConstant {
 struct Report {
   int nodes = 0;  // In the graph and all its functions.
   int functions = 0;
-  std::vector<DuplicateWork> work;
   std::vector<RepeatedCode> code;
   std::vector<RepeatedConstant> constants;
   std::vector<std::string> notes;  // What was not looked at, and why.
 };
 
-// With no entries, the nodes that nothing consumes are taken as the outputs.
 absl::StatusOr<Report> FindRepeats(const GraphDef& graph,
-                                   std::vector<Entry> entries,
                                    const Captures& captures);
 
 }  // namespace tf_plugin

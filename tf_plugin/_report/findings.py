@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tf_plugin._runtime.source_lines import SourceLine
+
 
 @dataclass(frozen=True)
 class DuplicateWork:
@@ -16,6 +18,21 @@ class DuplicateWork:
     reason: str
     explanation: str
     signatures: list[str]  # of a SavedModel: those that run it
+    # "twins", "invariant", "tied_table", "weights", "dropout" or "backward"
+    kind: str = "twins"
+    remedy: str = ""  # what removes it
+    lines: list[SourceLine] = field(default_factory=list)  # of the user's code, if it is known
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What one command would give."""
+
+    command: str
+    summary: str
+    unit: str  # "heavy ops" of one call, or "bytes" of all the model's files
+    before: int
+    after: int
 
 
 @dataclass(frozen=True)
@@ -54,3 +71,4 @@ class Findings:
     repeated_code: list[RepeatedCode]
     repeated_constants: list[RepeatedConstant]
     notes: list[str]  # what was not looked at, and why
+    gains: list[Gain] = field(default_factory=list)

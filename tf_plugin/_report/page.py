@@ -1,5 +1,6 @@
-"""A report as one page, with no script and nothing to fetch."""
+"""A report or a profile as one page, with no script and nothing to fetch."""
 
+from collections.abc import Sequence
 from html import escape
 from importlib import resources
 
@@ -15,23 +16,43 @@ _ARROWHEAD = (
 
 
 def render(report: Findings) -> str:
-    body = [f"<h1>What repeats in {escape(report.model)}</h1><p>{tables.heading(report)}</p>"]
-    body += [f'<p class="note">{escape(note)}</p>' for note in report.notes]
+    lead, sections = [tables.heading(report)], tables.sections(report)
     if tables.is_empty(report):
-        body.append(f"<p>{escape(tables.nothing_to_gain(report))}</p>")
-    else:
-        body += map(_section, tables.sections(report))
+        lead, sections = [*lead, tables.nothing_to_gain(report)], []
+    elif report.gains:
+        rows = [[each.command, each.summary] for each in report.gains]
+        sections.insert(0, tables.Section("What each command gives", "", ["Command", "Gives"], 0, rows))
+    drawings = []
     if blocks := [code for code in report.repeated_code if code.kind == "block"]:
-        body += ["<h2>The blocks</h2>", _ARROWHEAD]
-        body += [_block(block, is_open=block is blocks[0]) for block in blocks]
+        drawings = ["<h2>The blocks</h2>", _ARROWHEAD]
+        drawings += [_block(block, is_open=block is blocks[0]) for block in blocks]
+    return page(f"What repeats in {report.model}", lead, report.notes, sections, drawings)
+
+
+def page(
+    title: str,
+    lead: Sequence[str],
+    notes: Sequence[str],
+    sections: Sequence[tables.Section],
+    markup: Sequence[str] = (),
+) -> str:
+    """All but `markup` is text."""
+    body = [f"<h1>{_text(title)}</h1>", *(f"<p>{_text(each)}</p>" for each in lead)]
+    body += [f'<p class="note">{_text(note)}</p>' for note in notes]
+    body += [*map(_section, sections), *markup]
     style = resources.files("tf_plugin._report").joinpath("report.css").read_text("utf-8")
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>What repeats in {escape(report.model)}</title><style>{style}</style></head>"
+        f"<title>{escape(title)}</title><style>{style}</style></head>"
         "<body>\n" + "\n".join(body) + "\n</body></html>\n"
     )
+
+
+def _text(text: str) -> str:
+    """A name may break after a slash."""
+    return escape(text).replace("/", "/<wbr>")
 
 
 def _section(section: tables.Section) -> str:
@@ -39,10 +60,10 @@ def _section(section: tables.Section) -> str:
         kinds = ["number"] * section.numeric + ["words"] * (len(cells) - section.numeric)
         pairs = zip(kinds, cells, strict=True)
         return (
-            "<tr>" + "".join(f'<{tag} class="{k}">{escape(c)}</{tag}>' for k, c in pairs) + "</tr>"
+            "<tr>" + "".join(f'<{tag} class="{k}">{_text(c)}</{tag}>' for k, c in pairs) + "</tr>"
         )
 
-    html = f"<h2>{section.title}</h2><p>{escape(section.summary)}</p>"
+    html = f"<h2>{_text(section.title)}</h2><p>{escape(section.summary)}</p>"
     if not section.rows:
         return html
     rows = "".join(row("td", cells) for cells in section.rows)
@@ -52,9 +73,9 @@ def _section(section: tables.Section) -> str:
 def _block(block: RepeatedCode, is_open: bool) -> str:
     svg, caption = drawing.draw(block)
     title = f"{block.count:,} copies of {block.size:,} nodes"
-    copies = "".join(f"<li>{escape(scope)}</li>" for scope in block.scopes)
+    copies = "".join(f"<li>{_text(scope)}</li>" for scope in block.scopes)
     return (
-        f"<details{' open' if is_open else ''}><summary><b>{title}</b> {escape(block.scopes[0])}"
+        f"<details{' open' if is_open else ''}><summary><b>{title}</b> {_text(block.scopes[0])}"
         f'</summary><div class="block"><figure><figcaption>{caption} Point at an op for its name.'
         f'</figcaption><div class="scroll">{svg}</div></figure>'
         f"<ol>{copies}</ol></div></details>"

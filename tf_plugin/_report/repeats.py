@@ -1,114 +1,165 @@
-"""Finds what repeats in a model."""
+"""Finds what repeats in a model, and what each command would make of that."""
 
+import dataclasses
 import functools
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
-from tf_plugin._graphs.pack import is_concrete_function
 from tf_plugin._loader import native
 from tf_plugin._models.files import read_model
 from tf_plugin._models.scratch import Scratch, with_scratch
-from tf_plugin._models.signatures import public_signatures, tensors_of
 from tf_plugin._models.sources import find_source
-from tf_plugin._report.findings import DuplicateWork, RepeatedCode, RepeatedConstant
+from tf_plugin._report import rewrites, subjects
+from tf_plugin._report.findings import DuplicateWork, Gain, RepeatedCode, RepeatedConstant
+from tf_plugin._report.remedies import ENABLE, WORDS, cache_mb_for, remedy_of
 from tf_plugin._report.report import Report
+from tf_plugin._report.subjects import Entry, Subject
+from tf_plugin._report.tables import plural
+from tf_plugin._runtime import dry_run
+from tf_plugin._runtime.dry_run import Savings, Work
+from tf_plugin._runtime.source_lines import lines_of
 from tf_plugin._text.terminal import errors_in_one_line
-
-
-class _Source(NamedTuple):
-    name: str
-    graph_def: Any
-    signatures: list[tuple[str, list[str]]]  # names and outputs
-    notes: list[str]
-    objects: bytes = b""  # a SavedObjectGraph
+from tf_plugin._verify.jobs import first_line
 
 
 def find_repeats(model: Any) -> Report:
-    """Reports duplicate work, repeated code and repeated constants, without running `model`.
+    """Reports what the plugin and the rewriter would do to `model`, without running it.
 
     `model` is a path that `optimize_saved_model` would take, a GraphDef, a concrete function or
     a built Keras model. A file that cannot be read, or a malformed graph, is a ValueError.
     """
+    native()  # Says what to install, if anything is missing.
     with errors_in_one_line():
-        source = _source_of(model)
-        found = native().find_repeats(
-            source.graph_def.SerializeToString(), source.signatures, source.objects
-        )
-    return Report(
-        source.name,
-        found["nodes"],
-        found["functions"],
-        [DuplicateWork(**each) for each in found["duplicate_work"]],
-        [RepeatedCode(**each) for each in found["repeated_code"]],
-        [RepeatedConstant(**each) for each in found["repeated_constants"]],
-        source.notes + found["notes"],
-    )
+        if isinstance(model, str | os.PathLike):
+            return with_scratch(functools.partial(_of_path, os.fsdecode(model)))
+        return _report(subjects.of_object(model))
 
 
-def _source_of(model: Any) -> _Source:
-    from tensorflow.core.framework.graph_pb2 import GraphDef
-
-    if isinstance(model, str | os.PathLike):
-        return with_scratch(functools.partial(_read, os.fsdecode(model)))
-    if isinstance(model, GraphDef):
-        return _Source("the graph", model, [], [])
-    if is_concrete_function(model):
-        return _traced(model.graph.name, model)
-    if any(kind.__module__.split(".")[0] in ("keras", "tf_keras") for kind in type(model).__mro__):
-        return _traced(model.name, _trace_keras(model))
-    raise TypeError(
-        "argument 'model' must be a path, a GraphDef, a concrete function or a Keras model, "
-        f"not {type(model).__name__}"
-    )
-
-
-def _read(path: str, scratch: Scratch) -> _Source:
+def _of_path(path: str, scratch: Scratch) -> Report:
     found = find_source(path, scratch, lambda _: None)
     with found.named_in_errors():
-        proto = read_model(found.file)
-    source = (
-        _serving(path, proto) if hasattr(proto, "meta_graphs") else _Source(path, proto, [], [])
+        subject = subjects.of_proto(path, read_model(found.file))
+        report = _report(subject)
+    has_signatures = any(entry.name for entry in subject.entries)
+    tried = rewrites.try_rewrites(path, found.file, has_signatures, scratch)
+    left = report
+    if tried.default is not None:
+        left = _stored_twice(subjects.of_proto(path, tried.proto))
+    code = report.repeated_code
+    return dataclasses.replace(
+        report,
+        repeated_code=[dataclasses.replace(each, saved_nodes=0) for each in code]
+        if tried.default is None
+        else rewrites.code_shared(code, left.repeated_code, tried.default),
+        repeated_constants=rewrites.constants_shared(
+            report.repeated_constants, left.repeated_constants
+        ),
+        notes=[*found.notes, *report.notes, *map(found.named, tried.notes)],
+        gains=report.gains + tried.gains,
     )
-    return source._replace(notes=[*found.notes, *source.notes])
 
 
-def _traced(name: str, function: Any) -> _Source:
-    outputs = [each.name for each in [*function.graph.outputs, *function.graph.control_outputs]]
-    return _Source(name, function.graph.as_graph_def(), [("", outputs)], [])
+def _stored_twice(subject: Subject) -> Report:
+    found = native().find_repeats(subject.graph_def.SerializeToString(), subject.objects)
+    return Report(
+        subject.name,
+        found["nodes"],
+        found["functions"],
+        [],
+        [RepeatedCode(**each) for each in found["repeated_code"]],
+        [RepeatedConstant(**each) for each in found["repeated_constants"]],
+        subject.notes + found["notes"],
+    )
 
 
-def _trace_keras(model: Any) -> Any:
+def _report(subject: Subject) -> Report:
     import tensorflow as tf
 
+    report = _stored_twice(subject)
     try:
-        # `input` has the structure that the model takes, but Keras 3 lacks it on Sequential.
-        inputs = model.input if hasattr(model, "input") else model.inputs[0]
-    except (AttributeError, TypeError, ValueError):
-        raise ValueError(
-            f"the inputs of Keras model '{model.name}' are not known: pass "
-            "tf.function(model).get_concrete_function(example) instead"
-        ) from None
-    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)
-    return tf.function(lambda x: model(x, training=False), autograph=False).get_concrete_function(
-        specs
-    )
-
-
-def _serving(path: str, saved_model: Any) -> _Source:
-    graphs = list(saved_model.meta_graphs)
-    chosen = next((each for each in graphs if "serve" in each.meta_info_def.tags), graphs[0])
-    notes = []
-    if len(graphs) > 1:
-        tags = ", ".join(chosen.meta_info_def.tags)
-        notes.append(f"Of {len(graphs)} MetaGraphs, only the one tagged {tags} was looked at.")
-    signatures = [
-        (name, [tensor for output in definition.outputs.values() for tensor in tensors_of(output)])
-        for name, definition in public_signatures(chosen).items()
-    ]
-    if not signatures and chosen.HasField("object_graph_def"):
-        notes.append(
-            "The model has no signatures, so duplicate work was not sought in its functions."
+        if subject.entries:
+            native().check_inlining(subject.graph_def.SerializeToString())
+        runs = [(entry, entry.dry_run()) for entry in subject.entries]
+    except (ValueError, tf.errors.OpError) as error:
+        cause = first_line(error).partition(" in binary running")[0]
+        note = (
+            f"TensorFlow could not optimize it ({cause}). So twins were sought in each function "
+            "alone, and stock Grappler may merge some of them too."
         )
-    return _Source(
-        path, chosen.graph_def, signatures, notes, chosen.object_graph_def.SerializeToString()
+        found = [_finding(work) for work in dry_run.twins_in(subject.graph_def)]
+        return dataclasses.replace(report, duplicate_work=found, notes=[*report.notes, note])
+    return dataclasses.replace(report, duplicate_work=_findings(runs), gains=_gains(runs))
+
+
+def _finding(work: Work, entry: Entry | None = None, cache_mb: int = 0) -> DuplicateWork:
+    is_twins = work.kind == "twins"
+    return DuplicateWork(
+        work.scope,
+        work.twin_scope,
+        len(work.nodes),
+        work.heavy_ops,
+        work.ops,
+        is_twins and not work.reason,
+        work.reason if is_twins else work.kind,
+        work.explanation if is_twins else WORDS[work.kind],
+        [entry.name] if entry and entry.name else [],
+        work.kind,
+        remedy_of(work, cache_mb),
+        lines_of(entry.graph, work.nodes, work.twins) if entry and entry.graph else [],
     )
+
+
+def _findings(runs: list[tuple[Entry, Savings]]) -> list[DuplicateWork]:
+    """Several signatures often run the same function."""
+    findings: list[DuplicateWork] = []
+    for entry, savings in runs:
+        earlier = list(findings)
+        # The dry run of freezing has the last word on scales.
+        for work in (each for each in savings.work if each.kind != "scales"):
+            new = _finding(work, entry, cache_mb_for(savings.cached_bytes))
+            same = next((each for each in earlier if _alike(each, new)), None)
+            if same is None:
+                findings.append(new)
+            else:
+                earlier.remove(same)
+                same.signatures.append(entry.name)
+    return sorted(findings, key=lambda each: (not each.merged, -each.heavy_ops, -each.nodes))
+
+
+def _alike(a: DuplicateWork, b: DuplicateWork) -> bool:
+    return dataclasses.replace(a, signatures=[]) == dataclasses.replace(b, signatures=[])
+
+
+def _gains(runs: list[tuple[Entry, Savings]]) -> list[Gain]:
+    """For the entry that gains most."""
+    gains = []
+    for kinds in (("twins", "invariant", "tied_table"), ("weights",)):
+        found = [
+            (entry, savings, work)
+            for entry, savings in runs
+            if (work := [w for w in savings.work if w.kind in kinds and not w.reason])
+        ]
+        if not found:
+            gains += [Gain(f"{ENABLE})", "nothing", "heavy ops", 0, 0)] * (kinds[0] == "twins")
+            continue
+        entry, savings, work = max(found, key=lambda each: sum(w.heavy_ops for w in each[2]))
+        parts = [_told(kind, [w for w in work if w.kind == kind]) for kind in kinds]
+        where = f", in {entry.name}" if entry.name else ""
+        cache = f"cache_mb={cache_mb_for(savings.cached_bytes)}" * (kinds[0] == "weights")
+        removed = sum(w.heavy_ops for w in work if w.kind == kinds[0])
+        summary = "; ".join(filter(None, parts)) + where
+        heavy = savings.stock_heavy_ops
+        gains.append(Gain(f"{ENABLE}{cache})", summary, "heavy ops", heavy, heavy - removed))
+    return gains
+
+
+def _told(kind: str, work: list[Work]) -> str:
+    nodes = sum(len(each.nodes) for each in work)
+    ops = f"{plural(nodes, 'op')} ({sum(each.heavy_ops for each in work):,} heavy)"
+    words = {
+        "twins": f"removes {ops}",
+        "invariant": f"moves {ops} out of loops",
+        "tied_table": f"stops {plural(nodes, 'read')} from copying a table",
+        "weights": f"also keeps the results of {ops} from call to call",
+    }
+    return words[kind] if work else ""

@@ -5,7 +5,7 @@ import json
 
 from tf_plugin._report import tables
 from tf_plugin._report.findings import Findings
-from tf_plugin._text.terminal import printable, table
+from tf_plugin._text.terminal import one_line, printable, table
 
 _MOST_ROWS = 10
 
@@ -28,6 +28,7 @@ class Report(Findings):
         if tables.is_empty(self):
             return printable("\n".join([tables.nothing_to_gain(self), *notes]))
         parts = [f"{self.model}: {tables.heading(self)}"]
+        parts += [f"  {one_line(each.command)}\n      {each.summary}" for each in self.gains]
         for section in tables.sections(self):
             parts.append(f"\n{section.title}. {section.summary}")
             if section.rows:

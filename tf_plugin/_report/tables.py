@@ -22,7 +22,8 @@ def heading(report: Findings) -> str:
 
 
 def is_empty(report: Findings) -> bool:
-    return not (report.duplicate_work or report.repeated_code or report.repeated_constants)
+    shrinks = any(each.after < each.before for each in report.gains)
+    return not (shrinks or report.duplicate_work or report.repeated_code or report.repeated_constants)
 
 
 def nothing_to_gain(report: Findings) -> str:
@@ -30,33 +31,32 @@ def nothing_to_gain(report: Findings) -> str:
 
 
 def sections(report: Findings) -> list[Section]:
-    merged = [work for work in report.duplicate_work if work.merged]
-    nodes, heavy = sum(w.nodes for w in merged), sum(w.heavy_ops for w in merged)
+    is_file = any(each.unit == "bytes" for each in report.gains)
     saved = sum(constant.saved_bytes for constant in report.repeated_constants)
     return [
         Section(
             "Duplicate work",
-            f"tf_plugin.enable() removes {plural(nodes, 'op')} ({heavy:,} heavy)."
-            if merged
+            "What stock TensorFlow runs more often than it need."
+            if report.duplicate_work
             else "Nothing to gain: the plugin would not make this model faster.",
-            ["Ops", "Heavy", "Where", "Same as", "Mostly", "The plugin"],
+            ["Ops", "Heavy", "Where", "Same as", "Mostly", "Removed by"],
             2,
             list(map(_work_row, report.duplicate_work)),
         ),
         Section(
             "Repeated code",
-            "The same ops on other inputs. One copy of each would make a smaller graph."
+            "The same ops on other inputs. To share them makes a file smaller, and no call faster."
             if report.repeated_code
             else "Nothing to gain: no function or block repeats.",
-            ["Nodes saved", "Copies", "Size", "Kind", "Where", "Mostly"],
+            ["Nodes saved" if is_file else "Spare nodes", "Copies", "Size", "Kind", "Where", "Mostly"],
             3,
             list(map(_code_row, report.repeated_code)),
         ),
         Section(
             "Repeated constants",
-            f"Storing each once would save {_size(saved)}."
+            f"The copies that {'optimize shares ' * is_file or 'it holds '}take {size_of(saved)}."
             if saved
-            else "Nothing to gain: no large constant repeats.",
+            else "Nothing to gain: no large constant can be shared.",
             ["Saved", "Copies", "Size", "Tensor", "Where"],
             3,
             list(map(_constant_row, report.repeated_constants)),
@@ -64,7 +64,7 @@ def sections(report: Findings) -> list[Section]:
     ]
 
 
-def _size(count: int) -> str:
+def size_of(count: int) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             return f"{count / scale:.1f} {unit}"
@@ -76,35 +76,30 @@ def _some(items: list[str], most: int = 2) -> str:
     return "\n".join(items if rest <= 1 else [*items[:most], f"and {rest:,} more"])
 
 
-def _ops(counts: dict[str, int]) -> str:
+def some_ops(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {op}" for op, count in list(counts.items())[:3])
 
 
 def _work_row(work: DuplicateWork) -> list[str]:
-    where = work.scope + (f"\nin {', '.join(work.signatures)}" if work.signatures else "")
-    verdict = "merges it" if work.merged else f"refuses: {work.explanation}"
-    return [
-        f"{work.nodes:,}",
-        f"{work.heavy_ops:,}",
-        where,
-        work.twin_scope,
-        _ops(work.ops),
-        verdict,
-    ]
+    lines = list(map(str, work.lines))
+    where = [work.scope, *lines[-1:], *[f"in {', '.join(work.signatures)}"] * bool(work.signatures)]
+    twin = [work.twin_scope, *lines[:-1]] if work.kind == "twins" else [work.explanation, *lines[:-1]]
+    numbers = f"{work.nodes:,}", f"{work.heavy_ops:,}"
+    return [*numbers, "\n".join(where), "\n".join(twin), some_ops(work.ops), work.remedy]
 
 
 def _code_row(code: RepeatedCode) -> list[str]:
     where = _some(code.scopes) + (f"\nin {code.function}" if code.function else "")
     numbers = [f"{number:,}" for number in (code.saved_nodes, code.count, code.size)]
-    return [*numbers, code.kind, where, _ops(code.ops)]
+    return [*numbers, code.kind, where, some_ops(code.ops)]
 
 
 def _constant_row(constant: RepeatedConstant) -> list[str]:
     places = [f"{node} in {function}" if function else node for function, node in constant.places]
     return [
-        _size(constant.saved_bytes),
+        size_of(constant.saved_bytes),
         f"{constant.count:,}",
-        _size(constant.bytes),
+        size_of(constant.bytes),
         f"{constant.dtype}{constant.shape}",
         _some(places),
     ]

@@ -17,6 +17,7 @@ _ROWS = {
     "functions": "Functions",
     "nodes": "Nodes",
 }
+_COSTS = {"Load, s": 1, "First call, s": 1, "Later calls, ms": 1000, "Memory, MB": 1e-6}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ class ModelSize:
     nodes: int  # in function bodies too
     folder_bytes: int = 0  # of all the model's files
     weight_bytes: int = 0  # of its checkpoint
+
+
+@dataclass(frozen=True)
+class ServingCosts:
+    """In a Session, in a fresh process."""
+
+    load_seconds: float
+    first_call_seconds: float
+    call_seconds: float
+    memory_bytes: float  # that stay resident
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class OptimizedModel:
     # Each pass's counters, such as the five above.
     counts: dict[str, int] = field(default_factory=dict, repr=False, hash=False)
     remarks: tuple[Remark, ...] = field(default=(), repr=False)
+    measured: tuple[ServingCosts, ServingCosts] | None = None  # before and after
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
@@ -56,6 +68,12 @@ class OptimizedModel:
         shown = list(_ROWS)[0 if self.before.folder_bytes > self.before.bytes else 2 :]
         sizes = [(_ROWS[key], getattr(self.before, key), getattr(self.after, key)) for key in shown]
         rows = [[name, f"{a:,}", f"{b:,}", f"{b / a:.2f}" if a else "-"] for name, a, b in sizes]
+        if self.measured is not None:
+            costs = zip(_COSTS.items(), *map(dataclasses.astuple, self.measured), strict=True)
+            rows += [
+                [name, f"{a * unit:,.2f}", f"{b * unit:,.2f}", f"{b / a:.2f}" if a > 0 else "-"]
+                for (name, unit), a, b in costs
+            ]
         done = " ".join(
             f"{' '.join(reversed(key.split('_', 1))).capitalize()}: {count:,}."
             for key, count in self.counts.items()

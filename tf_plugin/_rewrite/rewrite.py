@@ -17,6 +17,7 @@ from tf_plugin._models.sources import Found, find_source
 from tf_plugin._options import Names, as_names, resolve, to_proto
 from tf_plugin._rewrite import folders
 from tf_plugin._rewrite.frozen import Part, write_frozen
+from tf_plugin._rewrite.measure import CannotMeasureError, measure_both
 from tf_plugin._rewrite.request import Request
 from tf_plugin._rewrite.result import Changes, OptimizedModel
 from tf_plugin._text.terminal import errors_in_one_line, printable
@@ -36,6 +37,7 @@ def optimize_saved_model(
     freeze: bool = False,
     force: bool = False,
     verify: bool = False,
+    measure: bool = False,
     inputs: Inputs = None,
     tolerance: float = TOLERANCE,
     strict: bool = False,
@@ -54,7 +56,7 @@ def optimize_saved_model(
     those of signatures; a GraphDef's default outputs are the nodes that nothing consumes. `freeze`
     is your word that the weights are final, and that only signatures will be called. With
     `verify`, both models are run and compared first, as by `tf_plugin.verify`, whose keywords
-    apply. Any problem is a ValueError, and leaves `destination` as it was.
+    apply. `measure` loads and calls both in fresh processes. Any problem is a ValueError, and leaves `destination` as it was.
     """
     kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
     chosen = as_names(signatures, "signatures")
@@ -65,7 +67,7 @@ def optimize_saved_model(
     with errors_in_one_line():
         only = signatures_only or freeze or bool(chosen)
         plan = Plan(inputs, kept, fed, only, tolerance, strict, timeout, check_timeout, chosen)
-        request = Request(options, plan, freeze, force, verify, lambda _: None)
+        request = Request(options, plan, freeze, force, verify, lambda _: None, measure)
         return rewrite(os.fsdecode(source), os.fsdecode(destination), request)
 
 
@@ -123,7 +125,14 @@ def _rewrite(
                 raise ValueError(f"nothing was written: {problem}")
         changes.notes[:0] = [*found.notes, *on_outputs]
         after = folders.size_on_disk(graph, counted)
-        return changes.result(given, destination, before, after, verification)
+        measured = None
+        try:
+            if request.measure:
+                measured = measure_both(source.file, graph, request.plan, request.progress)
+        except CannotMeasureError as error:
+            changes.notes.append(f"Nothing was measured: {error}.")
+        result = changes.result(given, destination, before, after, verification)
+        return dataclasses.replace(result, measured=measured)
 
     return folders.publish_model(target, write, check, request, scratch)
 

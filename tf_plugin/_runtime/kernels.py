@@ -10,7 +10,7 @@ def new_kernels_name() -> str:
 
 
 @contextlib.contextmanager
-def kernels_named(name: str, fuse: bool = True, optimize: bool = True) -> Iterator[None]:
+def kernels_named(name: str, fuse: bool = True, optimize: bool = True, plugins: bool = False) -> Iterator[None]:
     """TensorFlow keeps a function's graph and kernels for each config, so this makes its own.
 
     Clearing its cache instead would restart the seeded random ops of all the user's functions.
@@ -23,6 +23,8 @@ def kernels_named(name: str, fuse: bool = True, optimize: bool = True) -> Iterat
     config.experimental.session_metadata.name = name
     rewrites = config.graph_options.rewrite_options
     rewrites.disable_meta_optimizer |= not optimize
+    if plugins:
+        rewrites.use_plugin_optimizers = rewrites.ON
     if not fuse:
         rewrites.remapping = rewrites.OFF
     context.context().function_call_options = context.FunctionCallOptions(

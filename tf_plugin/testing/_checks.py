@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tf_plugin._graphs.equality import graphs_equal
-from tf_plugin._report.findings import DuplicateWork
-from tf_plugin._report.repeats import find_repeats
+from tf_plugin._runtime.dry_run import Work, twins_in
 from tf_plugin._runtime.hooks import is_on
 from tf_plugin.testing._program import Execution, Outcome, traced
 from tf_plugin.testing._results import differences, listing
@@ -70,9 +69,9 @@ def assert_no_duplicate_work(
         # Fusing one twin with its consumer would hide that the two do the same work.
         execution = program.observe(on, fuse=False)
     findings = [
-        work for graph in _unfused_graphs(execution) for work in find_repeats(graph).duplicate_work
+        work for graph in _unfused_graphs(execution) for work in twins_in(graph)
     ]
-    if found := [_describe(work) for work in findings if work.merged or work.reason in _UNSEEN]:
+    if found := [_describe(work) for work in findings if work.reason in ("", *_UNSEEN)]:
         headline = f"fn may do duplicate work with the plugin {'on' if on else 'off'}"
         raise AssertionError(listing(headline, found))
 
@@ -107,8 +106,8 @@ def _unfused_graphs(execution: Execution) -> list[Any]:
     return list(graphs.values())
 
 
-def _describe(work: DuplicateWork) -> str:
-    if not work.merged:
+def _describe(work: Work) -> str:
+    if work.reason:
         return f"{work.scope or 'the graph'} cannot be checked: {work.explanation}"
     ops = ", ".join(f"{count} {op}" for op, count in work.ops.items())
     return f"{work.scope} repeats {work.twin_scope} ({ops})"

@@ -1,0 +1,173 @@
+"""Works out what each watched graph repeats, and what that costs."""
+
+import contextlib
+import functools
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tf_plugin._loader import native
+from tf_plugin._profile.findings import ProfiledFunction, Repeat
+from tf_plugin._profile.op_times import op_times
+from tf_plugin._profile.watch import MOST_EAGER_OPS, Watched, Watcher
+from tf_plugin._report.remedies import ENABLE, cache_mb_for, remedy_of
+from tf_plugin._runtime import dry_run
+from tf_plugin._runtime.dry_run import Savings, Work
+from tf_plugin._runtime.kernels import kernels_named, new_kernels_name
+from tf_plugin._runtime.source_lines import as_line, lines_of
+from tf_plugin._verify.jobs import first_line
+
+_MOST_FUNCTIONS = 10
+# Of the time in all graphs, and of one call.
+_LEAST_SHARE = 0.02
+_SECONDS_MEASURING = 1.0
+_MOST_SECONDS_TO_CALL_AGAIN = 2.0
+
+
+def analyse(watcher: Watcher) -> tuple[list[ProfiledFunction], list[str]]:
+    """The hot functions, largest saving first, and notes on what else ran."""
+    ran = [each for each in watcher.watched.values() if each.first_seconds]
+    totals = {id(each): _seconds_per_call(each) * each.calls for each in ran}
+    ran.sort(key=lambda each: -totals[id(each)])
+    least = _LEAST_SHARE * sum(totals.values())
+    hot = [each for each in ran[:_MOST_FUNCTIONS] if totals[id(each)] >= least]
+    functions, notes = [], []
+    for each in hot:
+        try:
+            functions.append(_profile(each, notes))
+        except Exception as error:  # The script has run, and the rest of its profile stands.
+            notes.append(f"{each.name} could not be analysed ({first_line(error)}).")
+    if (count := watcher.eager_heavy_ops) > 0:
+        many = f"{MOST_EAGER_OPS} or more" if count >= MOST_EAGER_OPS else count
+        notes.append(
+            f"Heavy ops that ran eagerly, where no graph optimizer sees them: {many}. If they "
+            "matter, put them in a tf.function."
+        )
+    if len(hot) < len(ran):
+        notes.append(f"Graphs that took too little time to look into: {len(ran) - len(hot):,}.")
+    functions.sort(key=lambda each: (-each.calls * each.saved_ms, -each.calls * each.ms))
+    return functions, notes
+
+
+def _seconds_per_call(watched: Watched) -> float:
+    """The first call also optimizes the graph, so it counts only if it is the only one."""
+    times = watched.seconds or [seconds for _, seconds in watched.traces[1:]]
+    return statistics.median(times) if times else watched.first_seconds
+
+
+def _profile(watched: Watched, notes: list[str]) -> ProfiledFunction:
+    ms = 1000 * _seconds_per_call(watched)
+    place = watched.caller and as_line(watched.caller)
+    result = functools.partial(ProfiledFunction, watched.name, place, watched.calls, ms)
+    function = watched.function
+    if function is not None and dry_run.is_compiled(function):
+        return result(ms, "measured", "xla", ())
+    callees = watched.graph._functions.values()
+    has_xla = any(dry_run.is_compiled(each.cached_definition) for each in callees if hasattr(each, "cached_definition"))
+    if watched.had_plugin:
+        notes.append(f"{watched.name} ran with the plugin on, so its time is what is left.")
+    savings = (
+        dry_run.of_session(watched.graph, watched.fetches, watched.feeds)
+        if function is None
+        else dry_run.of_function(function)
+    )
+    shares = _shares(watched, savings)
+    kept = [(work, share) for work, share in shares if share >= _LEAST_SHARE / len(shares)]
+    kept = [(w, s) for w, s in kept if w.kind != "twins" or not watched.had_plugin or w.reason]
+    if sum(share for _, share in kept) < _LEAST_SHARE:
+        kept = []
+    if savings.work and not watched.traces:
+        notes.append(f"The ops of {watched.name} were not timed, since another profiler ran.")
+    cache_mb, source = cache_mb_for(savings.cached_bytes), "estimated"
+    saved = sum(share for work, share in kept if _is_live(work))
+    if saved and (measured := _measure(watched, savings)) is not None:
+        ratio, held = measured
+        scale, source = max(0.0, 1 - ratio) / saved, "measured"
+        kept = [(work, share * scale if _is_live(work) else share) for work, share in kept]
+        saved, cache_mb = 1 - ratio, cache_mb_for(held) if held else cache_mb
+        if saved < _LEAST_SHARE:
+            saved, kept = 0, [(work, share) for work, share in kept if not _is_live(work)]
+    repeats = [
+        Repeat(
+            work.kind,
+            share * ms,
+            remedy_of(work, cache_mb),
+            tuple(lines_of(watched.graph, work.nodes, work.twins, watched.caller)),
+            work.scope,
+            work.ops,
+        )
+        for work, share in sorted(kept, key=lambda each: -each[1])
+    ]
+    return result(ms * (1 - saved), source, "partly xla" if has_xla else "graph", _joined(repeats))
+
+
+def _is_live(work: Work) -> bool:
+    return remedy_of(work, 0).startswith(ENABLE)
+
+
+def _joined(repeats: Iterable[Repeat]) -> tuple[Repeat, ...]:
+    """One for each pair of lines, however many parts of the graph it made."""
+    joined: dict[Any, Repeat] = {}
+    for each in repeats:
+        key = each.kind, each.remedy, each.lines
+        joined[key] = joined[key].plus(each) if key in joined else each
+    return tuple(sorted(joined.values(), key=lambda each: -each.ms))
+
+
+def _shares(watched: Watched, savings: Savings) -> list[tuple[Work, float]]:
+    """Of a call's time, by how long each op took in the calls that were traced."""
+    samples = []
+    for trace, seconds in watched.traces[1:] or watched.traces:
+        times = op_times(trace)
+        in_ops = sum(times[name].seconds for name in savings.stock_nodes if name in times)
+        # Ops on several threads take longer than their call. On one, the call has costs of its own.
+        whole = max(in_ops, min(seconds, _seconds_per_call(watched)))
+        samples.append([_seconds_of(work, times) / whole for work in savings.work])
+    medians = map(statistics.median, zip(*samples, strict=True))
+    return list(zip(savings.work, medians, strict=False))
+
+
+def _seconds_of(work: Work, times: dict[str, Any]) -> float:
+    found = [times[name] for name in work.nodes if name in times]
+    once = work.kind == "invariant"  # It still runs before the loop.
+    return sum(each.seconds * (1 - 1 / each.runs if once else 1) for each in found)
+
+
+def _measure(watched: Watched, savings: Savings) -> tuple[float, int] | None:
+    """The time with the plugin over that without, and the bytes cached, if calls have no effect."""
+    import tensorflow as tf
+    from tensorflow.python.eager import record
+
+    if (
+        savings.has_effects
+        or watched.inputs is None
+        or watched.had_plugin
+        or _seconds_per_call(watched) > _MOST_SECONDS_TO_CALL_AGAIN
+    ):
+        return None
+    function = watched.function
+
+    def timer(**options: Any) -> Callable[[], float]:
+        name = new_kernels_name()
+
+        def timed() -> float:
+            with kernels_named(name, plugins=True):
+                start = time.perf_counter()
+                function._call_flat(watched.inputs, function.captured_inputs)
+                return time.perf_counter() - start
+
+        with dry_run.options_for_now(**options):
+            timed()
+        return timed
+
+    held = native().counts_of_cache()[2]
+    with contextlib.suppress(tf.errors.OpError), record.stop_recording():
+        timers, ratios = [timer(passes=[]), timer(cache=True)], []
+        deadline = time.perf_counter() + _SECONDS_MEASURING
+        while len(ratios) < 3 or (time.perf_counter() < deadline and len(ratios) < 100):
+            # Each changes how a tied table is read, so its first call does not count.
+            stock, plugin = (each() and each() for each in timers)
+            ratios.append(plugin / stock)
+        return statistics.median(ratios), native().counts_of_cache()[2] - held
+    return None

@@ -1,0 +1,58 @@
+"""Runs a script as Python would, and profiles it from its import of TensorFlow on."""
+
+import contextlib
+import importlib.util
+import os
+import runpy
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tf_plugin._profile.profile import Profile, profile
+
+ExitCode = str | int | None
+
+
+def run_script(
+    command: Sequence[str], is_module: bool, show: Callable[[Profile], None]
+) -> ExitCode:
+    """`command` starts with the script or the module. Gives what it would have exited with."""
+    import wrapt
+
+    target = command[0]
+    sys.argv[:] = command
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
+    if not (importlib.util.find_spec(target.partition(".")[0]) if is_module else os.path.exists(target)):
+        raise ValueError(f"there is no {'module' if is_module else 'script'} {target}")
+    found = [Profile()]
+    with contextlib.ExitStack() as stack:
+
+        def start(_: Any) -> None:
+            found.append(stack.enter_context(profile(quiet=True)))
+
+        # The script may set variables that TensorFlow reads as it is imported.
+        wrapt.register_post_import_hook(start, "tensorflow")
+        code = _run(target, is_module)
+    sys.stdout.flush()
+    show(found[-1])
+    return code
+
+
+def _run(target: str, is_module: bool) -> ExitCode:
+    try:
+        if is_module:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(target, run_name="__main__")
+    except SystemExit as stop:
+        return stop.code
+    except BaseException as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        traceback.clear_frames(frames)
+        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return None

@@ -1,0 +1,34 @@
+"""The words for each kind of repeated work, and what removes it."""
+
+import math
+
+from tf_plugin._runtime.dry_run import Work
+
+ENABLE = "tf_plugin.enable("
+WORDS = {
+    "twins": "the same work on the same inputs",
+    "invariant": "work in a loop that no trip changes",
+    "tied_table": "a copy of a table that is both gathered from and read whole",
+    "weights": "work on weights alone",
+    "scales": "batch norm or a scale after a convolution",
+    "dropout": "the same layers on the same inputs, but for dropout",
+    "backward": "a second backward pass through one forward pass",
+}
+_NOT_LIVE = {
+    "scales": "tf-plugin optimize --freeze, on an export",
+    "dropout": "an edit alone: use the first result for both, if one draw of dropout will do",
+    "backward": "an edit alone: add the losses up, and take one gradient",
+}
+
+
+def cache_mb_for(held_bytes: int) -> int:
+    """With a little to spare."""
+    return max(1, math.ceil(1.05 * held_bytes / 1e6))
+
+
+def remedy_of(work: Work, cache_mb: int) -> str:
+    if work.reason:
+        return f"an edit alone: the plugin keeps them apart, since {work.explanation}"
+    if work.kind == "weights":
+        return f"{ENABLE}cache_mb={cache_mb}), or tf-plugin optimize --freeze on an export"
+    return _NOT_LIVE.get(work.kind, f"{ENABLE})")

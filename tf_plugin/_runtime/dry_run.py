@@ -1,0 +1,143 @@
+"""Has TensorFlow optimize a graph with and without the plugin, and never run it."""
+
+import contextlib
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tf_plugin._loader import native
+from tf_plugin._options import Names, resolve, to_proto
+from tf_plugin._runtime.kernels import kernels_named, new_kernels_name
+
+_ANY_CACHE_MB = 1 << 20
+_SESSIONS_GRAPH = "tf_graph"
+
+
+class Work(NamedTuple):
+    """cc/report/duplicate_work.h has the meanings."""
+
+    kind: str
+    nodes: list[str]
+    twins: list[str]
+    scope: str
+    twin_scope: str
+    heavy_ops: int
+    ops: dict[str, int]
+    reason: str
+    explanation: str
+
+
+class Savings(NamedTuple):
+    work: list[Work]
+    stock_nodes: list[str]
+    stock_heavy_ops: int
+    cached_bytes: int
+    has_effects: bool
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether XLA runs a concrete function, or a FunctionDef, in Grappler's place."""
+    attrs = getattr(function, "function_def", function).attr
+    return "_XlaMustCompile" in attrs and bool(attrs["_XlaMustCompile"].b)
+
+
+@contextlib.contextmanager
+def options_for_now(cache: bool = False, passes: Names = None) -> Iterator[None]:
+    """Unlike `enable`, it leaves alone the functions that have run, and their random ops."""
+    before = native().options_in_force()
+    # The budget is the whole process's.
+    cache_mb = (getattr(before, "cache_mb", 0) or _ANY_CACHE_MB) if cache else 0
+    native().enable(resolve(to_proto(log=False, cache_mb=cache_mb, passes=passes)))
+    try:
+        yield
+    finally:
+        native().disable() if before is None else native().enable(before)
+
+
+def of_function(function: Any) -> Savings:
+    """Of a concrete function that XLA does not compile."""
+    import tensorflow as tf
+    from tensorflow.python.eager import cancellation, context, record
+
+    def instantiate() -> None:
+        # TensorFlow builds a function's kernels, and only then sees that the call is cancelled.
+        manager = cancellation.CancellationManager()
+        manager.start_cancel()
+        with (
+            kernels_named(new_kernels_name(), plugins=True),
+            cancellation.CancellationManagerContext(manager),
+            contextlib.suppress(tf.errors.CancelledError),
+        ):
+            function._inference_function.call_flat(*inputs)
+
+    with context.eager_mode(), record.stop_recording():
+        captured = list(function.captured_inputs)
+        given = [None] * (len(function.inputs) - len(captured)) + captured
+        inputs = list(map(_stand_in, function.inputs, given))
+        return _compare(instantiate, function.name.decode())
+
+
+def of_session(graph: Any, fetches: Sequence[str], feeds: Sequence[str]) -> Savings:
+    """Each is a tensor's name. A fetch may be an op's."""
+    import tensorflow as tf
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+    request = CallableOptions(
+        feed=feeds,
+        fetch=[name for name in fetches if ":" in name],
+        target=[name for name in fetches if ":" not in name],
+    )
+
+    def instantiate() -> None:
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        with contextlib.closing(tf.compat.v1.Session(graph=graph, config=config)) as session:
+            session._make_callable_from_options(request)
+
+    return _compare(instantiate, _SESSIONS_GRAPH)
+
+
+def twins_in(graph_def: Any) -> list[Work]:
+    """What the plugin alone merges in each body, whatever stock Grappler would."""
+    return [Work(*each) for each in native().find_twins(graph_def.SerializeToString())]
+
+
+def outputs_of(graph_def: Any) -> list[str]:
+    """The nodes that nothing consumes."""
+    model = native().ModelFile.read(io.BytesIO(graph_def.SerializeToString()), True)
+    return [] if model is None else list(model.unconsumed_nodes())
+
+
+def _stand_in(placeholder: Any, captured: Any) -> Any:
+    """No handle leads to anything of the user's."""
+    import tensorflow as tf
+    from tensorflow.python.eager import context
+    from tensorflow.python.ops import handle_data_util
+
+    if placeholder.dtype != tf.resource:
+        if captured is not None:
+            return captured
+        is_variant = placeholder.dtype == tf.variant
+        return tf.raw_ops.OptionalNone() if is_variant else tf.constant([], placeholder.dtype)
+    held = handle_data_util.get_resource_handle_data(placeholder).shape_and_type
+    with tf.device(getattr(captured, "device", None)):
+        return tf.raw_ops.VarHandleOp(
+            dtype=held[0].dtype if held else tf.float32,
+            shape=tf.TensorShape(held[0].shape if held else None),
+            shared_name=context.anonymous_name(),
+        )
+
+
+def _compare(instantiate: Callable[[], None], name: str) -> Savings:
+    def runs(**options: Any) -> list[Any]:
+        recorder = native().Recorder(alone=True)
+        try:
+            with options_for_now(**options):
+                instantiate()
+            return [run for run in recorder.take() if run.graph_name == name and not run.error]
+        finally:
+            del recorder  # A traceback would keep it.
+
+    if not (stock := runs(passes=[])):  # Grappler skips a graph of a few nodes.
+        return Savings([], [], 0, 0, True)
+    work, *rest = native().find_savings(stock[-1], runs(cache=True))
+    return Savings([Work(*each) for each in work], *rest)
