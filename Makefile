@@ -20,7 +20,7 @@ APT_INSTALL = $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-
 CONFIGURE = cmake -S . -DPython_EXECUTABLE=$(PY) -DTF_PLUGIN_TESTS=ON --log-level=WARNING
 CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -o -name '*.h')
 
-.PHONY: demo build test test-cc test-python sanitize random-programs float-programs lint format \
+.PHONY: demo build test test-cc test-python test-slow sanitize random-programs float-programs lint format \
 	dist test-install test-versions test-bazel bazel-rules \
 	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-reuse benchmark-chart \
 	googletest chromium clang-tools clean
@@ -61,7 +61,10 @@ chromium:
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
 
 test-python: chromium build
-	$(PY) -m pytest -q -n $(CMAKE_BUILD_PARALLEL_LEVEL) --dist worksteal
+	$(PY) -m pytest -q -n $(CMAKE_BUILD_PARALLEL_LEVEL) --dist worksteal -m 'not slow'
+
+test-slow: build
+	$(PY) -m pytest -q -n $(CMAKE_BUILD_PARALLEL_LEVEL) --dist worksteal -m slow
 
 # The newest comes last, since each build replaces the compiled files in tf_plugin/.
 test-versions:

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from processes import run_after_import, run_from_scratch
 from tensorflow.python.grappler import tf_optimizer
 
 import tf_plugin
@@ -47,8 +48,8 @@ def test_mirrored_strategy_merges_within_each_replica(runs):
     assert merged(runs, "MatMul") == 2
 
 
-def test_xla_auto_clustering(python):
-    python(
+def test_xla_auto_clustering():
+    run_after_import(
         """
         import numpy as np, tensorflow as tf, tf_plugin
         from benchmarks.executed import count_ops
@@ -138,8 +139,8 @@ def test_recomputation_by_grapplers_memory_optimizer_stays():
 
 
 @pytest.mark.parametrize("onednn", ["0", "1"])
-def test_a_session_merges_products_of_unknown_shape_with_or_without_onednn(python, onednn):
-    python(
+def test_a_session_merges_products_of_unknown_shape_with_or_without_onednn(onednn):
+    run_from_scratch(
         """
         import tensorflow.compat.v1 as v1
         import tf_plugin

@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from processes import run_after_import
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,18 +33,21 @@ def as_script(page):
     return "\n".join(parts) if parts[1:] else None
 
 
-@pytest.mark.parametrize("page", list(filter(as_script, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def as_case(page):
+    compiles = "cmake --build" in as_script(page)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if compiles else [])
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if as_script(page)])
+def test_the_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "test_page.py").write_text(
         as_script(page) + "\ndef test_the_end_is_reached(): ...\n"
     )
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    command = [sys.executable, "-m", "pytest", "-q", "test_page.py"]
-    result = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    monkeypatch.chdir(tmp_path)
+    result = run_after_import("import pytest; exit(pytest.main(['-q', 'test_page.py']))", PATH=path)
+    assert " passed" in result.stdout
 
 
 def test_the_cpp_examples_are_part_of_a_gtest():

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 from acceptance import rejections
+from processes import run_after_import, run_from_scratch
 
 from tf_plugin._cli import main
 
@@ -53,9 +54,9 @@ def other_plugin(folder, broken=False):
     return str(path)
 
 
-def test_importing_changes_nothing(python, library):
+def test_importing_changes_nothing(library):
     assert Path(library).is_file()
-    python("""
+    run_from_scratch("""
         import sys, tf_plugin, tf_plugin._cli
         tf_plugin._cli.main(["library-path"])
         assert "tensorflow" not in sys.modules
@@ -66,8 +67,8 @@ def test_importing_changes_nothing(python, library):
     """)
 
 
-def test_the_environment_variable_needs_no_code_and_works_beside_enable(python, library):
-    result = python(
+def test_the_environment_variable_needs_no_code_and_works_beside_enable(library):
+    result = run_from_scratch(
         """
         import sys
         from layer_twice import *
@@ -91,10 +92,10 @@ def test_the_environment_variable_needs_no_code_and_works_beside_enable(python, 
     assert rejections(result.stderr) == []
 
 
-def test_two_copies_of_the_library_and_bad_options_abort_nothing(python, library, tmp_path):
+def test_two_copies_of_the_library_and_bad_options_abort_nothing(library, tmp_path):
     for name in ("a.so", "b.so"):
         shutil.copy(Path(library).with_name("libtf_plugin.so"), tmp_path / name)
-    result = python(
+    result = run_after_import(
         """
         import os
         from layer_twice import *
@@ -110,8 +111,8 @@ def test_two_copies_of_the_library_and_bad_options_abort_nothing(python, library
     assert "no option 'typo'" in result.stderr
 
 
-def test_another_plugin_holds_the_cpu(python, tmp_path):
-    result = python(
+def test_another_plugin_holds_the_cpu(tmp_path):
+    result = run_after_import(
         """
         import tf_plugin
         from layer_twice import *
@@ -125,8 +126,8 @@ def test_another_plugin_holds_the_cpu(python, tmp_path):
     assert "another Grappler plugin holds the CPU" in result.stderr
 
 
-def test_the_tests_would_notice_a_rejected_graph(python, tmp_path):
-    result = python(
+def test_the_tests_would_notice_a_rejected_graph(tmp_path):
+    result = run_after_import(
         "from layer_twice import *; products_in_function()",
         TF_PLUGGABLE_DEVICE_LIBRARY_PATH=other_plugin(tmp_path, broken=True),
     )

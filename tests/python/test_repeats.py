@@ -1,4 +1,5 @@
 import collections
+import functools
 import importlib
 import random
 
@@ -37,12 +38,16 @@ def node_sets(report, rename=str):
     return [{frozenset(map(rename, copy)) for copy in code.copies} for code in report.repeated_code]
 
 
+SMALL_TRANSFORMER = functools.partial(models.transformer, layers=5, dim=8)
+
+
 @pytest.mark.parametrize("keras_name", ["keras", "tf_keras"])
 @pytest.mark.parametrize(
     ("build", "count", "products", "scope"),
     [
-        (models.transformer, 12, 8, "multi_head_attention"),
-        (models.resnet, 16, 2, "conv2_block1_out"),
+        (SMALL_TRANSFORMER, 5, 8, "multi_head_attention"),
+        pytest.param(models.transformer, 12, 8, "multi_head_attention", marks=pytest.mark.slow),
+        pytest.param(models.resnet, 16, 2, "conv2_block1_out", marks=pytest.mark.slow),
     ],
 )
 def test_the_top_finding_is_the_models_block_whatever_the_names(

@@ -6,6 +6,7 @@ import random
 import networkx as nx
 import pytest
 import tensorflow as tf
+from processes import run_after_import
 from random_programs.structure import shuffled
 from small_graphs import graph_of, traced
 
@@ -89,7 +90,7 @@ def test_equality_never_rests_on_the_hash():
     assert len(colliding) == len(set(signatures)) == 3
 
 
-def test_the_hash_is_the_same_in_every_process(python):
+def test_the_hash_is_the_same_in_every_process():
     code = """
         import tensorflow as tf, tf_plugin
         from small_graphs import traced
@@ -98,7 +99,7 @@ def test_the_hash_is_the_same_in_every_process(python):
     """
     f = traced(lambda x: tf.while_loop(lambda y: y[0] < 9, lambda y: [tf.nn.elu(y) * 2], [x]))
     here = pickle.loads(pickle.dumps(signature(f)))
-    assert int(python(code).stdout) == here.hash
+    assert int(run_after_import(code).stdout) == here.hash
 
 
 def random_graph(rng, size):

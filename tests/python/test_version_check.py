@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from processes import run_after_import, run_from_scratch
 
 import tf_plugin
 
@@ -23,11 +24,11 @@ def package(tmp_path):
 
 
 @pytest.fixture
-def first_use(python, package):
+def first_use(package):
     """The message of the ImportError that `call` raises."""
 
-    def run(call, before=""):
-        return python(f"""
+    def run(call, before="", start=run_after_import):
+        return start(f"""
             import sys
             sys.path.insert(0, {str(package.parent)!r})
             import tf_plugin
@@ -43,11 +44,11 @@ def first_use(python, package):
 
 
 @pytest.fixture
-def warnings_on_import(python):
+def warnings_on_import():
     """What the plugin says when TensorFlow loads it, given how many products must run."""
 
     def run(library, products):
-        result = python(
+        result = run_after_import(
             f"from layer_twice import *; assert products_in_function() == {products}",
             TF_PLUGGABLE_DEVICE_LIBRARY_PATH=str(library),
         )
@@ -83,7 +84,7 @@ def test_a_library_that_does_not_load_asks_for_a_rebuild(package, first_use, war
 
 
 def test_a_missing_tensorflow_is_named_with_the_version_to_install(first_use):
-    message = first_use("tf_plugin.disable()", before="sys.modules['tensorflow'] = None")
+    message = first_use("tf_plugin.disable()", "sys.modules['tensorflow'] = None", run_from_scratch)
     assert message.startswith("tf_plugin needs TensorFlow.")
     assert command_in(message)[-1] == f"tensorflow=={tf.__version__}"
 

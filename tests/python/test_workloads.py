@@ -13,14 +13,26 @@ from tf_plugin.testing import assert_no_duplicate_work, assert_same_results, opt
 
 @pytest.fixture(autouse=True)
 def shallow_models(monkeypatch):
-    """The benchmark runs them at full depth."""
-    for name, depth in (("transformer", 2), ("bilstm", 1)):
+    """The benchmark runs them at full size."""
+    for name in ("transformer", "bilstm"):
         build = getattr(workloads, name)
-        monkeypatch.setattr(workloads, name, functools.partial(with_depth, build, depth))
+        monkeypatch.setattr(workloads, name, functools.partial(with_one_layer, build))
+    narrow = functools.partial(workloads.wide_and_deep, features=6, batch=8)
+    monkeypatch.setattr(workloads, "wide_and_deep", narrow)
 
 
-def with_depth(build, depth, keras, **options):
-    return build(keras, **options | {"layers": depth})
+def with_one_layer(build, keras, **options):
+    return build(keras, **options | {"layers": 1})
+
+
+def few_convolutions(input_shape, keras, **_):
+    nn = keras.layers
+    blocks = [
+        layer
+        for _ in range(2)
+        for layer in (nn.Conv2D(4, 3, 2), nn.BatchNormalization(), nn.ReLU(), nn.DepthwiseConv2D(3))
+    ]
+    return keras.Sequential([keras.Input(input_shape), *blocks, nn.GlobalAveragePooling2D()])
 
 
 def as_function(body):
@@ -33,23 +45,41 @@ def compare_with_stock(function, args):
     return [[optimized_graph(function, *args, plugin=plugin)] for plugin in (True, False)]
 
 
-BOTH = [
-    "encoder_twice",
-    "loaded_twice",
-    "shared_backbone",
-    "train_step",
-    "wide_and_deep",
-    "lstm_twice",
-]
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(
     ("name", "keras"),
-    [(name, keras) for name in BOTH for keras in ("keras", "tf_keras")]
-    + [("while_twice", "keras"), ("lstm_train_step", "keras")],
+    [
+        ("encoder_twice", "keras"),
+        ("loaded_twice", "tf_keras"),
+        ("train_step", "keras"),
+        ("wide_and_deep", "keras"),
+        ("wide_and_deep", "tf_keras"),
+        ("lstm_twice", "keras"),
+        ("while_twice", "keras"),
+        ("lstm_train_step", "keras"),
+        slow("encoder_twice", "tf_keras"),
+        slow("loaded_twice", "keras"),
+        slow("train_step", "tf_keras"),
+        slow("lstm_twice", "tf_keras"),
+        slow("shared_backbone", "keras"),
+        slow("shared_backbone", "tf_keras"),
+    ],
 )
 def test_as_few_heavy_ops_as_by_hand(runs, name, keras):
-    program = getattr(workloads, name)(importlib.import_module(keras))
+    assert_as_by_hand(getattr(workloads, name)(importlib.import_module(keras)))
+
+
+def test_a_small_shared_backbone(runs, monkeypatch):
+    keras = importlib.import_module("keras")
+    small = functools.partial(few_convolutions, keras=keras)
+    monkeypatch.setattr(keras.applications, "MobileNetV2", small)
+    assert_as_by_hand(workloads.shared_backbone(keras))
+
+
+def assert_as_by_hand(program):
     function = as_function(program.as_written)
     ours, stock = compare_with_stock(function, program.args)
     by_hand = [optimized_graph(as_function(program.by_hand), *program.args, plugin=False)]
@@ -70,7 +100,7 @@ def test_tensorflow_probability(runs, name, counts):
 
 
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
-@pytest.mark.parametrize("layer", ["GRU", "LSTM"])
+@pytest.mark.parametrize("layer", [slow("GRU"), "LSTM"])
 def test_recurrent_layers_merge_only_on_the_same_input(runs, keras, layer):
     encode = getattr(importlib.import_module(keras).layers, layer)(4)
     x = tf.random.stateless_normal([2, 5, 3], (1, 2))

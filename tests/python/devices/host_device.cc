@@ -1,7 +1,7 @@
 // Two pluggable devices in host memory. They are synchronous, and have a few
-// float kernels. DEVICE is their type. With OPTIMIZER, this also registers a
-// graph optimizer for that device type, as vendors' plugins do, which changes
-// nothing.
+// float kernels. $HOST_DEVICE is their type. With the macro WITH_OPTIMIZER,
+// this also registers a graph optimizer for the type in $HOST_OPTIMIZER, as
+// vendors' plugins do, which changes nothing.
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -15,6 +15,7 @@
 #include "tensorflow/c/kernels_experimental.h"
 
 namespace {
+const char* DeviceType() { return std::getenv("HOST_DEVICE"); }
 constexpr auto kNothing = [](auto...) {};
 std::atomic<int> products{0};
 void* Allocate(uint64_t size) {
@@ -158,7 +159,7 @@ void Register(const char* op, const char* type_attr,
               void (*compute)(void*, TF_OpKernelContext*)) {
   TF_Status* status = TF_NewStatus();
   TF_KernelBuilder* kernel =
-      TF_NewKernelBuilder(op, DEVICE, nullptr, compute, nullptr);
+      TF_NewKernelBuilder(op, DeviceType(), nullptr, compute, nullptr);
   TF_KernelBuilder_TypeConstraint(kernel, type_attr, TF_FLOAT, status);
   if (compute == Assign) TF_KernelBuilder_HostMemory(kernel, "resource");
   TF_RegisterKernelBuilder(op, kernel, status);
@@ -170,7 +171,7 @@ extern "C" int TakeProductCount() { return products.exchange(0); }
 
 void SE_InitPlugin(SE_PlatformRegistrationParams* params, TF_Status*) {
   params->platform->name = "HOST_MEMORY";
-  params->platform->type = DEVICE;
+  params->platform->type = DeviceType();
   params->platform->use_bfc_allocator = params->platform->force_memory_growth =
       true;
   SP_PlatformFns& f = *params->platform_fns;
@@ -198,12 +199,12 @@ void TF_InitKernel() {
   Register("AssignVariableOp", "dtype", Assign);
 }
 
-#ifdef OPTIMIZER
+#ifdef WITH_OPTIMIZER
 void TF_InitGraph(TP_OptimizerRegistrationParams* params, TF_Status*) {
-  params->device_type = OPTIMIZER;
-#ifdef TURNS_A_PASS_OFF
-  params->optimizer_configs->remapping = TF_TriState_Off;
-#endif
+  params->device_type = std::getenv("HOST_OPTIMIZER");
+  if (std::getenv("HOST_OPTIMIZER_TURNS_A_PASS_OFF") != nullptr) {
+    params->optimizer_configs->remapping = TF_TriState_Off;
+  }
   params->optimizer->optimize_func =
       [](void*, const TF_Buffer* in, const TF_GrapplerItem*, TF_Buffer* out,
          TF_Status*) { *out = {in->data, in->length, nullptr}; };

@@ -9,7 +9,9 @@ from random_programs.stored import check_rewritten
 SEEDS = range(120)
 
 
-@pytest.mark.parametrize("first", SEEDS[::40])
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in SEEDS[40::40])]
+)
 def test_random_programs(runs, first):
     done = sum(map(check, range(first, first + 40)), collections.Counter())
     assert done["merge_values"] > 200
@@ -22,5 +24,7 @@ def test_random_programs_as_saved_models():
 
 
 def test_those_programs_use_every_construct():
-    used = {kind for seed in SEEDS for expr in Generator(seed).program() for kind in expr.kinds()}
+    used = {
+        kind for seed in SEEDS[:40] for expr in Generator(seed).program() for kind in expr.kinds()
+    }
     assert used == {*ARITY, "twins", "pair", "fed", "taped_loop"}

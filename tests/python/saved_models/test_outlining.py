@@ -200,6 +200,7 @@ def check_random_model(seed, folder):
     return out.result
 
 
+@pytest.mark.slow
 def test_random_models_keep_their_values_and_gradients(tmp_path):
     results = [check_random_model(seed, tmp_path / str(seed)) for seed in range(2)]
     assert sum(each.outlined_blocks for each in results) and sum(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from processes import run_after_import
 from small_graphs import graph_of
 
 import tf_plugin
@@ -362,10 +363,10 @@ FORKS = """
 """
 
 
-def test_a_process_ends_as_its_signal_says_and_leaves_nothing(exports, python):
+def test_a_process_ends_as_its_signal_says_and_leaves_nothing(exports):
     os.mkdir("scratch")
     folders = {"ENDLESS": str(exports / "endless"), "TMPDIR": os.path.abspath("scratch")}
-    ends = json.loads(python(FORKS, **folders).stdout)
+    ends = json.loads(run_after_import(FORKS, **folders).stdout)
     assert not list(Path("scratch").glob("tf-plugin-*"))
     assert ends == {
         "terminated": [-signal.SIGTERM, False],

@@ -36,7 +36,9 @@ def save_plain_loops(path):
     return model.f(X)
 
 
-@pytest.mark.parametrize("save", [save_grus, save_plain_loops])
+@pytest.mark.parametrize(
+    "save", [save_plain_loops, pytest.param(save_grus, marks=pytest.mark.slow)]
+)
 def test_stacked_loops_still_convert_to_builtin_ops(tmp_path, save):
     want = save(tmp_path / "whole")
     (tmp_path / "serving").symlink_to(tmp_path / "whole")

@@ -1,5 +1,7 @@
 """Each case needs a process of its own, in which nothing has enabled the plugin yet."""
 
+from processes import run_after_import, run_from_scratch
+
 from tf_plugin._loader import library_path
 
 USERS_TESTS = """
@@ -29,10 +31,10 @@ def test_off_after():
 """
 
 
-def test_the_fixture_affects_one_test(python, tmp_path):
+def test_the_fixture_affects_one_test(tmp_path):
     path = tmp_path / "test_model.py"
     path.write_text(USERS_TESTS)
-    result = python(
+    result = run_from_scratch(
         f"""
         import sys, tf_plugin
         assert tf_plugin.testing.assert_same_results and "pytest" not in sys.modules
@@ -44,8 +46,8 @@ def test_the_fixture_affects_one_test(python, tmp_path):
     assert "4 passed" in result.stdout
 
 
-def test_a_plugin_that_tensorflow_loaded_stays_on_with_its_options(python):
-    result = python(
+def test_a_plugin_that_tensorflow_loaded_stays_on_with_its_options():
+    result = run_after_import(
         """
         import os, sys
         from layer_twice import body, products_in_function, tf
