@@ -45,7 +45,11 @@ def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan
         return Verdict("passed")
     for each in served:
         each.open()
-    return compare_state(_parts(served, names), plan.tolerance)
+    verdict = compare_state(_parts(served, names), plan.tolerance)
+    has_savers = all(each.saver_def for each in served)
+    if has_savers and Code(*map(Served.facts_of_loading, served)).is_reordered:
+        return worst_of([verdict, Verdict("unchecked", REORDERED)])
+    return verdict
 
 
 def compare_savers(

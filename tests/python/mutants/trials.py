@@ -5,6 +5,7 @@ import random
 import shutil
 from typing import NamedTuple
 
+import tensorflow as tf
 from saved_models.tools import graph_bytes
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
@@ -49,5 +50,9 @@ class Subject:
         for status in OUTCOMES[:2]:
             for check in verification.having(status):
                 return Trial(status, fault, place, f"{check.subject}: {check.reason}")
-        changed = first_difference(self._behaviour, behaviour(str(self._mutant)))
+        wanted = self._behaviour
+        try:
+            changed = first_difference(wanted, behaviour(str(self._mutant)))
+        except tf.errors.OpError:
+            changed = "it does not load"
         return Trial(OUTCOMES[3 if changed else 2], fault, place, changed or "")

@@ -208,6 +208,23 @@ def test_a_lost_order_between_a_read_and_a_write_never_passes(tmp_path):
     assert_outcomes(result, {"function f": "failed|unchecked"})
 
 
+def test_a_lost_order_in_loading_never_passes(tmp_path):
+    (tmp_path / "words.txt").write_text("a\n")
+    words = tf.lookup.TextFileInitializer(str(tmp_path / "words.txt"), tf.string, -2, tf.int64, -1)
+    source = tmp_path / "a"
+    tf.saved_model.save(module(table=tf.lookup.StaticHashTable(words, 9)), source, {})
+
+    def unorder(meta_graph):
+        """The asset's path may then be read before it is set."""
+        for node in (node for node in meta_graph.graph_def.node if node.op == "ReadVariableOp"):
+            del node.input[1:]
+
+    loaded = "variables, tables and assets"
+    assert_outcomes(tf_plugin.verify(source, source), {loaded: "passed"})
+    result = tf_plugin.verify(source, edited(source, tmp_path / "b", unorder))
+    assert_outcomes(result, {loaded: "failed it does not load|unchecked .*ordered differently"})
+
+
 def test_optimize_publishes_nothing_that_fails(tmp_path, monkeypatch):
     right, wrong = (
         save(tmp_path / op.__name__, signatures={"f": lambda m, x, op=op: op(x)})
