@@ -72,7 +72,9 @@ def _model_below(top: str, is_archive: bool) -> str | None:
     """None if `top` is a model itself, or has none."""
     import tensorflow as tf
 
-    folders, files, entries = [], [], 0
+    folders: list[str] = []
+    files: list[str] = []
+    entries = 0
     pending = collections.deque([top])
     with as_one_line("read", top):
         while pending:

@@ -54,7 +54,7 @@ class FunctionChecks:
         self._scratch = scratch
         self._graphs = [model.meta_graph.object_graph_def for model in models]
         self._pairs = pair_objects(*self._graphs)
-        self._names = [
+        self._names: list[dict[int | None, str]] = [
             {p.old: p.name for p in reversed(self._pairs)},
             {p.new: p.name for p in reversed(self._pairs)},
         ]

@@ -115,7 +115,7 @@ class Given:
                 if None in shape:
                     shape[shape.index(None)] = len(records)
                 shape = [size or 1 for size in shape]
-                size, endless = int(np.prod(shape)), itertools.cycle(records)
+                size, endless = int(np.prod(np.array(shape))), itertools.cycle(records)
                 for _ in range(0, len(records), size):
                     batches.append(tf.reshape(list(itertools.islice(endless, size)), shape))
             options.append(batches)

@@ -47,7 +47,7 @@ def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan
         each.open()
     verdict = compare_state(_parts(served, names), plan.tolerance)
     has_savers = all(each.saver_def for each in served)
-    if has_savers and Code(*map(Served.facts_of_loading, served)).is_reordered:
+    if has_savers and _code_of(served, Served.facts_of_loading).is_reordered:
         return worst_of([verdict, Verdict("unchecked", REORDERED)])
     return verdict
 
@@ -93,7 +93,7 @@ def compare_savers(
         restored = compare_state(_parts(served, paired), tolerance)
         if restored.status == "failed":
             return restored._replace(reason=f"after a restore, {restored.reason}")
-        code = Code(*map(Served.facts_of_saving, served))
+        code = _code_of(served, Served.facts_of_saving)
         if code.is_reordered:
             return Verdict("unchecked", REORDERED)
         return worst_of([verdict, restored])
@@ -101,8 +101,12 @@ def compare_savers(
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _code_of(served: Sequence[Served], facts: Callable[[Served], Facts]) -> Code:
+    return Code(facts(served[0]), facts(served[1]))
+
+
 def _have_same_code(served: Sequence[Served], facts: Callable[[Served], Facts]) -> bool:
-    return all(each.saver_def for each in served) and Code(*map(facts, served)).is_same
+    return all(each.saver_def for each in served) and _code_of(served, facts).is_same
 
 
 def _parts(served: Sequence[Served], names: set[str]) -> Iterator[tuple[Results, Results]]:

@@ -34,7 +34,7 @@ class Served:
                 tf.import_graph_def(meta_graph.graph_def, name="")
             else:
                 saver = tf.compat.v1.train.import_meta_graph(meta_graph)
-            self.saver_def = saver and saver.saver_def
+            self.saver_def: Any = saver and saver.saver_def
             self._init = None if folder is None else loader_impl.get_init_op(meta_graph)
             ops = self.graph.get_operations()
             self.variables = {f"variable {op.name}": op for op in ops if _makes_variable(op)}
@@ -104,7 +104,7 @@ class Served:
                 return dict.fromkeys(fetches)
             halves = list(fetches)[::2], list(fetches)[1::2]
             return self.read(halves[0]) | self.read(halves[1])
-        results = {}
+        results: Results = {}
         for name, value in values.items():
             results |= (
                 table_results(name, *value) if name in self.tables else {name: as_array(value)}

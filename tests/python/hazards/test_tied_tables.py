@@ -91,7 +91,9 @@ def test_a_gather_with_batches_keeps_its_table_as_it_is():
     batched, plain = tf.Variable(ROWS), tf.Variable(ROWS)
 
     def f(ids):
-        picked = raw.ResourceGather(resource=batched.handle, indices=ids, dtype="float32", batch_dims=1)
+        picked = raw.ResourceGather(
+            resource=batched.handle, indices=ids, dtype="float32", batch_dims=1
+        )
         return picked, tf.sin(batched), scores(plain, ids)
 
     got, gathers = run(fn(f), c([1, 0, 1]))
@@ -134,7 +136,12 @@ def test_a_table_that_is_only_gathered_from_or_is_returned_stays_as_it_is():
     gathered, returned, tied = (tf.Variable(ROWS) for _ in range(3))
 
     def f(ids):
-        return tf.gather(gathered, ids), scores(returned, ids), returned.read_value(), scores(tied, ids)
+        return (
+            tf.gather(gathered, ids),
+            scores(returned, ids),
+            returned.read_value(),
+            scores(tied, ids),
+        )
 
     got, gathers = run(fn(f), c([0]))
     returned.scatter_add(tf.IndexedSlices(ROWS[:1], c([0])))
@@ -156,7 +163,9 @@ def test_sparse_updates_from_another_thread_are_all_kept():
 
 def test_gradients_of_a_rewritten_file_keep_their_values_and_their_kind():
     table = tf.Variable(ROWS)
-    module = module_of(table, tied=lambda ids: scores(table, ids), embed=lambda ids: tf.gather(table, ids))
+    module = module_of(
+        table, tied=lambda ids: scores(table, ids), embed=lambda ids: tf.gather(table, ids)
+    )
 
     def gradient(model, name):
         with tf.GradientTape() as tape:

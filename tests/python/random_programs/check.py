@@ -103,7 +103,9 @@ def as_function(statements):
     ).get_concrete_function(*inputs)
 
     def run():
-        results = calls_among_writes(statements, lambda: function(*inputs), state.reset, state.disturb)
+        results = calls_among_writes(
+            statements, lambda: function(*inputs), state.reset, state.disturb
+        )
         return as_lists(results + state.read())
 
     return run, function.graph.as_graph_def(), [t.name for t in function.outputs], []
@@ -138,7 +140,9 @@ def as_session(statements, lowered):
                 tf.import_graph_def(graph_def, name="")
         with v1.Session(graph=target, config=config) as session:
             steps = (fetches, feeds), [reset], [disturb]
-            results = calls_among_writes(statements, *(functools.partial(session.run, *s) for s in steps))
+            results = calls_among_writes(
+                statements, *(functools.partial(session.run, *s) for s in steps)
+            )
             return as_lists(results + session.run(final))
 
     return run, graph.as_graph_def(), [*fetches, reset, disturb, *final], list(feeds)
