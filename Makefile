@@ -22,7 +22,8 @@ CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -
 
 .PHONY: demo build test test-cc test-python test-slow sanitize random-programs float-programs lint format \
 	dist test-install test-versions test-bazel bazel-rules \
-	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-reuse benchmark-weights benchmark-chart \
+	benchmark benchmark-cost benchmark-memory benchmark-signatures benchmark-rewrite benchmark-reuse benchmark-weights \
+	benchmark-profile benchmark-chart \
 	googletest chromium clang-tools clean
 
 demo: build
@@ -126,6 +127,9 @@ benchmark-reuse: build $(VENV)/benchmarks
 benchmark-weights: build $(VENV)/benchmarks
 	$(PY) -m benchmarks.weights $(ARGS)
 
+benchmark-profile: build $(VENV)/benchmarks
+	$(PY) -m benchmarks.predictions $(ARGS)
+
 benchmark-rewrite: googletest build
 	$(CONFIGURE) -B $(BUILD)
 	cmake --build $(BUILD) --target serve_time
@@ -186,8 +190,8 @@ lint: clang-tools googletest $(VENV)/ready
 		| xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} clang-tidy-$(CLANG) --quiet {} -- $(TIDY_FLAGS)
 
 format: clang-tools $(VENV)/ready
-	ruff check --fix --quiet .
 	ruff format .
+	ruff check --fix --quiet .
 	@clang-format-$(CLANG) -i $(CC_FILES)
 
 clean:

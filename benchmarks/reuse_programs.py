@@ -160,7 +160,10 @@ def transformer_int4(batch: int, width: int = 512) -> Program:
     model = _as_if_trained(_encoder(width))
     model.quantize("int4")
     weights = [layer._quantized_weight() for layer in _products(model)]
-    kernels = {each.codes.path: tf.Variable(each.dequantize("float32"), trainable=False) for each in weights}
+    kernels = {
+        each.codes.path: tf.Variable(each.dequantize("float32"), trainable=False)
+        for each in weights
+    }
 
     def patch() -> Any:
         return mock.patch.multiple(

@@ -212,7 +212,11 @@ def _stream(source: str, frozen: bool) -> Row:
 
     ratios: list[float] = []
     memory = peak_megabytes(measure)
-    return ["`--freeze`" if frozen else "Default", f"{statistics.median(ratios):.1f}", f"{memory:.0f}"]
+    return [
+        "`--freeze`" if frozen else "Default",
+        f"{statistics.median(ratios):.1f}",
+        f"{memory:.0f}",
+    ]
 
 
 def streaming(scratch: str, _: float) -> Iterator[Row]:

@@ -57,8 +57,8 @@ py::dict ToDict(const Report& report) {
                               "places"_a = c.places));
   }
   return py::dict("nodes"_a = report.nodes, "functions"_a = report.functions,
-                  "repeated_code"_a = code,
-                  "repeated_constants"_a = constants, "notes"_a = report.notes);
+                  "repeated_code"_a = code, "repeated_constants"_a = constants,
+                  "notes"_a = report.notes);
 }
 
 py::dict Analyse(std::string_view graph, std::string_view objects) {
@@ -86,8 +86,9 @@ py::list ListOfWork(const std::vector<DuplicateWork>& found) {
 
 py::tuple SavingsOf(const Run& stock, const std::vector<Run>& runs) {
   const Savings savings = Value(FindSavings(*stock.after, runs));
-  return py::make_tuple(ListOfWork(savings.work), savings.stock_nodes, savings.stock_heavy_ops,
-                        savings.cached_bytes, savings.has_effects);
+  return py::make_tuple(ListOfWork(savings.work), savings.stock_nodes,
+                        savings.stock_heavy_ops, savings.cached_bytes,
+                        savings.has_effects);
 }
 
 }  // namespace
@@ -98,8 +99,18 @@ void BindAnalysis(py::module_& m) {
         "b_function"_a, py::call_guard<py::gil_scoped_release>());
   m.def("find_repeats", &Analyse, "graph"_a, "objects"_a);
   m.def("find_savings", &SavingsOf, "stock"_a, "runs"_a);
-  m.def("find_twins", [](std::string_view graph) { return ListOfWork(Value(FindTwins(Parse<GraphDef>(graph)))); }, "graph"_a);
-  m.def("check_inlining", [](std::string_view graph) { Check(CheckInlining(Parse<GraphDef>(graph))); }, "graph"_a);
+  m.def(
+      "find_twins",
+      [](std::string_view graph) {
+        return ListOfWork(Value(FindTwins(Parse<GraphDef>(graph))));
+      },
+      "graph"_a);
+  m.def(
+      "check_inlining",
+      [](std::string_view graph) {
+        Check(CheckInlining(Parse<GraphDef>(graph)));
+      },
+      "graph"_a);
   m.def("is_heavy", &IsHeavy, "op"_a);
   m.def("same_tensor", &SameTensor, "a"_a, "b"_a);
   BindPrograms(m);

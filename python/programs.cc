@@ -61,7 +61,9 @@ py::bytes Probed(const Program& program, std::string_view root,
 }  // namespace
 
 void BindPrograms(py::module_& m) {
-  py::class_<Numbering>(m, "Numbering").def(py::init()).def_readwrite("ignores_weights", &Numbering::ignores_weights);
+  py::class_<Numbering>(m, "Numbering")
+      .def(py::init())
+      .def_readwrite("ignores_weights", &Numbering::ignores_weights);
   py::class_<Program>(m, "Program")
       .def(py::init([](std::string_view graph, Numbering& numbering) {
              return Value(Program::Of(Parse<GraphDef>(graph), numbering));

@@ -77,7 +77,12 @@ void BindRewrite(py::module_& m) {
       .def("assets", &ModelFile::Assets)
       .def("unconsumed_nodes", &UnconsumedNames)
       .def("check_names", &CheckNames, "outputs"_a, "feeds"_a)
-      .def("keep_signatures", [](ModelFile& model, const Names& names) { Check(model.KeepSignatures(names)); }, "names"_a)
+      .def(
+          "keep_signatures",
+          [](ModelFile& model, const Names& names) {
+            Check(model.KeepSignatures(names));
+          },
+          "names"_a)
       .def("rewrite", &Rewrite, "options"_a, "outputs"_a, "feeds"_a,
            "signatures_only"_a, "progress"_a);
 }

@@ -57,7 +57,12 @@ void BindWeights(py::module_& m) {
   m.attr("FROZEN_COLLECTION") = kFrozenCollection;
   m.attr("DEFAULT_SIGNATURE") = kDefaultSignature;
   m.def("linked_name", &LinkedName, "model"_a, "name"_a);
-  m.def("is_whole", [](const std::string& checkpoint) { return CheckIsWhole(checkpoint).ok(); }, "checkpoint"_a);
+  m.def(
+      "is_whole",
+      [](const std::string& checkpoint) {
+        return CheckIsWhole(checkpoint).ok();
+      },
+      "checkpoint"_a);
   m.def("share_tensors", &ShareTensorsOf, "source"_a, "destination"_a,
         "progress"_a);
   m.def("freeze", &FreezeParts, "parts"_a, "options"_a, "outputs"_a, "feeds"_a,

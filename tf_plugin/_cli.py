@@ -56,7 +56,7 @@ def _profile(arguments: argparse.Namespace) -> None:
     # The script may change its folder.
     files = [each and each.absolute() for each in (arguments.json, arguments.html)]
     for file in filter(None, files):
-        if _is_a_model(file, arguments.command[0]):
+        if file.is_file() and file.suffix.lower() not in (".json", ".html", ".htm"):
             raise ValueError(f"the profile would write over {file}")
         if not file.parent.is_dir():
             raise ValueError(f"cannot write {file}: its folder does not exist")
@@ -114,7 +114,10 @@ def _write(arguments: argparse.Namespace, write: Callable[[Request], OptimizedMo
 
 def _options(arguments: argparse.Namespace) -> Any:
     try:
-        return resolve(to_proto(skip=_split(arguments.skip) or None, cache_mb=arguments.cache_mb), " ".join(arguments.option))
+        return resolve(
+            to_proto(skip=_split(arguments.skip) or None, cache_mb=arguments.cache_mb),
+            " ".join(arguments.option),
+        )
     except ValueError as error:  # The list of options follows, on lines of its own.
         cause = str(error).removesuffix(native().options_help())
         sys.exit(f"tf-plugin: {one_line(cause)}{str(error)[len(cause) :]}")
@@ -274,10 +277,19 @@ def _parser() -> argparse.ArgumentParser:
 
     combine = commands.add_parser("combine", help="freeze several models into one")
     combine.add_argument("sources", nargs="+", metavar="NAME=PATH", help="a model and its name")
-    combine.add_argument("destination", metavar="DESTINATION", help="the folder or archive to write")
+    combine.add_argument(
+        "destination", metavar="DESTINATION", help="the folder or archive to write"
+    )
     _add_writing_flags(combine)
     combine.set_defaults(
-        run=_combine, freeze=True, measure=False, outputs=[], feeds=[], signatures_only=True, signature=[], name=""
+        run=_combine,
+        freeze=True,
+        measure=False,
+        outputs=[],
+        feeds=[],
+        signatures_only=True,
+        signature=[],
+        name="",
     )
 
     verify = commands.add_parser("verify", help="run two models and compare their results")
@@ -289,7 +301,9 @@ def _parser() -> argparse.ArgumentParser:
     verify.set_defaults(run=_verify, freeze=False)
 
     profile = commands.add_parser("profile", help="run a script, and show what work it repeats")
-    profile.add_argument("--json", type=Path, metavar="FILE", help="also write all findings as JSON")
+    profile.add_argument(
+        "--json", type=Path, metavar="FILE", help="also write all findings as JSON"
+    )
     profile.add_argument("--html", type=Path, metavar="FILE", help="also write a page")
     profile.add_argument("-m", dest="module", action="store_true", help="SCRIPT is a module")
     profile.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS...]")

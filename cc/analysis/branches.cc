@@ -51,10 +51,10 @@ bool Branches::Encloses(int outer, int inner) const {
 int Branches::AddBranch(int parent, Port predicate, int siblings) {
   // To forget the parents proves less, and bounds each walk up to them.
   constexpr int kMostDepth = 64;
-  branches_.push_back(branches_[parent].depth < kMostDepth
-                          ? Branch{parent, branches_[parent].depth + 1,
-                                   predicate, siblings}
-                          : Branch{0, 1});
+  branches_.push_back(
+      branches_[parent].depth < kMostDepth
+          ? Branch{parent, branches_[parent].depth + 1, predicate, siblings}
+          : Branch{0, 1});
   return static_cast<int>(branches_.size()) - 1;
 }
 

@@ -21,10 +21,11 @@ bool IsHeavy(std::string_view op) {
 
 bool IsFree(std::string_view op) {
   constexpr std::array kOps = {
-      "Const",   "Identity", "IdentityN",    "NoOp",           "Reshape",
-      "Squeeze", "Bitcast",  "ExpandDims",   "StopGradient",   "EnsureShape",
-      "Shape",   "ShapeN",   "Size",         "Rank",           "VariableShape",
-      "Switch",  "_SwitchN", "Merge",        "ReadVariableOp", "DisableCopyOnRead"};
+      "Const",        "Identity",    "IdentityN",      "NoOp",
+      "Reshape",      "Squeeze",     "Bitcast",        "ExpandDims",
+      "StopGradient", "EnsureShape", "Shape",          "ShapeN",
+      "Size",         "Rank",        "VariableShape",  "Switch",
+      "_SwitchN",     "Merge",       "ReadVariableOp", "DisableCopyOnRead"};
   return std::find(kOps.begin(), kOps.end(), op) != kOps.end();
 }
 

@@ -159,8 +159,7 @@ Effects::Summary Effects::InBody(const NodeDef& node,
     return OfCallees(node, op);
   }
   const Verdict verdict = OfForwardPass(node, op);
-  if (IsCheck(node.op()))
-    return {Effect::kChecks, false};
+  if (IsCheck(node.op())) return {Effect::kChecks, false};
   if (verdict.never_merged != Reason::kNone) {
     return {Effect::kBarrier, !KernelIsStateless(node, op), false,
             verdict.overwrites_inputs};

@@ -44,7 +44,8 @@ bool Forwarding::MayHandOnBuffer(NodeId id) const {
           !IsHeavy(node.def->op()));
 }
 
-Forwarding::Forwarding(const GraphView& view) : view_(view), may_forward_(view.size()) {
+Forwarding::Forwarding(const GraphView& view)
+    : view_(view), may_forward_(view.size()) {
   // Whether a node cannot be a constant. An argument can, once it is inlined.
   std::vector<bool> varies(view.size());
   for (const NodeId id : view.order()) {

@@ -1,5 +1,6 @@
-// How large a graph's tensors are, and so which of its nodes take time. The shapes
-// are those on record, or what the ops' own shape functions make of those.
+// How large a graph's tensors are, and so which of its nodes take time. The
+// shapes are those on record, or what the ops' own shape functions make of
+// those.
 #pragma once
 
 #include "cc/analysis/cost.h"

@@ -60,8 +60,10 @@ class CachedKernel : public tensorflow::OpKernel {
     // The overload with no frame crashes on a function of several devices.
     tensorflow::FunctionCallFrame frame(input_types(), output_types());
     OP_REQUIRES_OK(context, frame.SetArgs(fresh.inputs));
-    OP_REQUIRES_OK(context, context->function_library()->RunSync(options, *handle, &frame));
-    OP_REQUIRES_OK(context, frame.ConsumeRetvals(&fresh.outputs, /*allow_dead_tensors=*/false));
+    OP_REQUIRES_OK(context, context->function_library()->RunSync(
+                                options, *handle, &frame));
+    OP_REQUIRES_OK(context, frame.ConsumeRetvals(&fresh.outputs,
+                                                 /*allow_dead_tensors=*/false));
     const std::chrono::duration<double> taken =
         std::chrono::steady_clock::now() - start;
     SetOutputs(fresh.outputs, *context);
@@ -94,7 +96,8 @@ class CachedKernel : public tensorflow::OpKernel {
     if (runtime->config_proto() != nullptr)
       options.config_proto = *runtime->config_proto();
     FunctionLibraryRuntime::Handle handle = 0;
-    TFP_RETURN_IF_ERROR(runtime->Instantiate(block_name_, {}, options, &handle));
+    TFP_RETURN_IF_ERROR(
+        runtime->Instantiate(block_name_, {}, options, &handle));
     return handles_[runtime] = handle;
   }
 

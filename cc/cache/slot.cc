@@ -145,7 +145,8 @@ std::shared_ptr<const CacheEntry> CacheSlot::Find(const Tensors& inputs) {
   std::unique_lock lock(store.mutex);
   const Clock::time_point before = std::exchange(last_use_, Clock::now());
   if (before != Clock::time_point()) {
-    const double gap = std::chrono::duration<double>(last_use_ - before).count();
+    const double gap =
+        std::chrono::duration<double>(last_use_ - before).count();
     seconds_between_uses_ =
         seconds_between_uses_ == 0 ? gap : (seconds_between_uses_ + gap) / 2;
   }

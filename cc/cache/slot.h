@@ -44,7 +44,7 @@ class CacheSlot {
   const bool on_host_;
   // The store's mutex guards the rest.
   std::shared_ptr<const CacheEntry> entry_;
-  int64_t bytes_ = 0;  // Of the last entry on offer.
+  int64_t bytes_ = 0;   // Of the last entry on offer.
   double seconds_ = 0;  // The quickest that the work has been.
   int timings_ = 0;
   Clock::time_point last_use_;

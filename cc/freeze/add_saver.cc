@@ -54,8 +54,7 @@ std::map<WeightId, Port> AddRestore(Edits& edits, ServingModel& model) {
 
 // Python's loader makes a tf.Variable of each that is listed, and frees it with
 // the model.
-void ListVariable(NodeId id, Edits& edits,
-                  MetaGraphDef& model) {
+void ListVariable(NodeId id, Edits& edits, MetaGraphDef& model) {
   const NodeDef& maker = *edits.view().node(id).def;
   const NodeId read = edits.Add(
       OpWithDtype("ReadVariableOp", absl::StrCat(maker.name(), "/value"),
@@ -67,7 +66,8 @@ void ListVariable(NodeId id, Edits& edits,
   variable.set_snapshot_name(absl::StrCat(edits.name(read), ":0"));
   variable.set_is_resource(true);
   // It would make up a saver for a global one.
-  const char* collection = model.has_saver_def() ? "variables" : "local_variables";
+  const char* collection =
+      model.has_saver_def() ? "variables" : "local_variables";
   (*model.mutable_collection_def())[collection].mutable_bytes_list()->add_value(
       variable.SerializeAsString());
 }

@@ -57,7 +57,8 @@ Callees CalleesOf(const Node& node, const Library& library) {
   callees.loop_body = library.Find(node.def->attr().at("body").func().name());
   const bool is_regular =
       named.size() == 2 &&
-      library.function(callees.loop_body).signature().output_arg_size() == count;
+      library.function(callees.loop_body).signature().output_arg_size() ==
+          count;
   return is_regular ? callees : Callees{};
 }
 

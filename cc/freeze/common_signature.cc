@@ -1,6 +1,6 @@
 // A TF2 signature is one call. The common signature runs copies of those in a
-// function of its own, where their twins can merge. A TF1 signature is a part of
-// the main graph, which the common one shares.
+// function of its own, where their twins can merge. A TF1 signature is a part
+// of the main graph, which the common one shares.
 #include <algorithm>
 
 #include "cc/freeze/link.h"
@@ -90,7 +90,8 @@ class CommonSignature {
   std::string Replaced(const std::string& tensor) const {
     const auto found = replaced_.find(PortOf(tensor));
     if (found == replaced_.end()) return tensor;
-    return absl::StrCat(view_.name(found->second.node), ":", found->second.slot);
+    return absl::StrCat(view_.name(found->second.node), ":",
+                        found->second.slot);
   }
 
   // Gives the earlier model's tensor for each input that one has already.

@@ -27,7 +27,8 @@ class ScaleFolder {
     const std::vector<ScaledProduct> all =
         FindScaledProducts(values_, freezing_);
     std::map<Value, Products> by_kernel;
-    for (const ScaledProduct& each : all) by_kernel[each.kernel].push_back(&each);
+    for (const ScaledProduct& each : all)
+      by_kernel[each.kernel].push_back(&each);
     for (const auto& [kernel, products] : by_kernel) {
       TFP_ASSIGN_OR_RETURN(const Reason why, Afford(kernel, products));
       for (const ScaledProduct* each : products) {
@@ -101,7 +102,8 @@ class ScaleFolder {
   absl::Status Fold(const ScaledProduct& found) {
     const StaticBody& body = *found.body;
     const GraphView& view = body.view;
-    Body& changes = bodies_.try_emplace(body.id, Body{Edits(view)}).first->second;
+    Body& changes =
+        bodies_.try_emplace(body.id, Body{Edits(view)}).first->second;
     Edits& edits = changes.edits;
     const NodeId product = found.product;
     std::vector<Port> inputs(view.inputs(product).begin(),

@@ -56,10 +56,11 @@ class Freezer {
   absl::StatusOr<std::string> AddPart(const FreezeSource& source,
                                       MetaGraphDef& whole) {
     auto& all = *source.model->mutable_meta_graphs();
-    const auto part = std::find_if(all.begin(), all.end(), [&](const auto& each) {
-      const auto& tags = each.meta_info_def().tags();
-      return all.size() == 1 || (tags.size() == 1 && tags[0] == "serve");
-    });
+    const auto part =
+        std::find_if(all.begin(), all.end(), [&](const auto& each) {
+          const auto& tags = each.meta_info_def().tags();
+          return all.size() == 1 || (tags.size() == 1 && tags[0] == "serve");
+        });
     if (part == all.end())
       return Invalid("it has several MetaGraphs, and none is tagged serve");
     TFP_RETURN_IF_ERROR(Prepare(source, *part));

@@ -14,7 +14,7 @@ namespace tf_plugin {
 inline constexpr const char* kFrozenCollection = "tf_plugin_frozen";
 
 struct FreezeSource {
-  std::string name;  // Empty unless models are combined.
+  std::string name;               // Empty unless models are combined.
   tensorflow::SavedModel* model;  // It is used up.
   std::string checkpoint;
   std::map<std::string, std::string> renamed_assets;

@@ -96,7 +96,8 @@ absl::Status Link(const std::string& name, MetaGraphDef& part,
 
   const auto prefix = [&](std::string& tensor) { PrefixText(name, tensor); };
   for (auto& [key, signature] : *part.mutable_signature_def()) {
-    for (auto* infos : {signature.mutable_inputs(), signature.mutable_outputs()}) {
+    for (auto* infos :
+         {signature.mutable_inputs(), signature.mutable_outputs()}) {
       for (auto& info : *infos) ForEachTensor(info.second, prefix);
     }
     (*whole.mutable_signature_def())[LinkedName(name, key)] = signature;

@@ -12,7 +12,8 @@ inline std::string LinkedName(std::string_view model, std::string_view name) {
   return absl::StrCat(model, "/", name);
 }
 
-// The signature that takes part in the common one: the default, or the only one.
+// The signature that takes part in the common one: the default, or the only
+// one.
 absl::StatusOr<std::string> MainSignatureOf(const MetaGraphDef& model);
 
 // `part` has been through InlineLoaders, and is used up.

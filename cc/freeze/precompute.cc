@@ -108,8 +108,9 @@ class Precomputer {
     if (const auto* shape = values_.ShapeOf(value); shape && bytes > 0) {
       constexpr int64_t kMost = int64_t{1} << 60;
       for (const auto& dim : shape->dim())
-        bytes = dim.size() > 0 && bytes > kMost / dim.size() ? kMost
-                                                             : bytes * dim.size();
+        bytes = dim.size() > 0 && bytes > kMost / dim.size()
+                    ? kMost
+                    : bytes * dim.size();
     } else {
       TFP_ASSIGN_OR_RETURN(const WeightId weight, values_.Evaluate(value));
       bytes = weight == kNoWeight ? 0 : freezing_.weights[weight].bytes;

@@ -68,7 +68,8 @@ class UseFinder {
   ResourceId GivenBy(NodeId id, const GraphView& view,
                      const std::vector<ResourceId>& given) const {
     const Role role = view.node(id).role();
-    if (role == Role::kIdentity || role == Role::kEnter || role == Role::kSwitch)
+    if (role == Role::kIdentity || role == Role::kEnter ||
+        role == Role::kSwitch)
       return given[view.inputs(id)[0].node];
     return model_.ResourceOf(*view.node(id).def);
   }

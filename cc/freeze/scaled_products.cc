@@ -49,7 +49,8 @@ std::optional<Channels> ChannelsOf(const Node& node,
   if (op == "Conv2D" || op == "Conv3D") return Channels{last, {last}, rank};
   if (op == "DepthwiseConv2dNative")
     return Channels{before * last, {before, last}, rank};
-  if (op == "Einsum" && EndsInKernelAxis(node)) return Channels{last, {last}, 2};
+  if (op == "Einsum" && EndsInKernelAxis(node))
+    return Channels{last, {last}, 2};
   if (op != "MatMul" && op != "BatchMatMulV2") return std::nullopt;
   if (IsSet(node, "transpose_b") || IsSet(node, "adj_y"))
     return Channels{before, {before, 1}, 2};
@@ -113,7 +114,8 @@ class Chain {
 
   void Scale(std::string_view op, Value by) {
     scale_ = Op(op, scale_, by);
-    if (found_.folded_bias) found_.folded_bias = Op(op, *found_.folded_bias, by);
+    if (found_.folded_bias)
+      found_.folded_bias = Op(op, *found_.folded_bias, by);
     is_scaled_ = true;
   }
 
@@ -200,7 +202,8 @@ class Chain {
     constexpr int kInputs = 5;
     const Node& node = view_.node(id);
     const auto users = consumers_.of(id);
-    if (node.data_count != kInputs || absl::StrContains(node.def->op(), "Grad") ||
+    if (node.data_count != kInputs ||
+        absl::StrContains(node.def->op(), "Grad") ||
         IsSet(node, "is_training") || !HasChannelsLast(node) ||
         node.pin > Pin::kName ||
         std::any_of(users.begin(), users.end(),

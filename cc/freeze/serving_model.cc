@@ -56,9 +56,9 @@ std::vector<bool> FindOnlyRestoring(const GraphView& main) {
 std::string SharedNameOf(const NodeDef& maker) {
   const AttrValue* container = FindAttr(maker.attr(), "container");
   const AttrValue* name = FindAttr(maker.attr(), "shared_name");
-  return absl::StrCat(container == nullptr ? "" : container->s(), " ",
-                      name == nullptr || name->s().empty() ? maker.name()
-                                                           : name->s());
+  return absl::StrCat(
+      container == nullptr ? "" : container->s(), " ",
+      name == nullptr || name->s().empty() ? maker.name() : name->s());
 }
 
 void ReplaceByNoOp(NodeId id, Edits& edits) {

@@ -25,7 +25,8 @@ void GiveSharedName(NodeDef& maker) {
   if (absl::ConsumePrefix(&op, "Anonymous"))
     maker.set_op(absl::StrCat(op, "V2"));
   AttrValue& name = (*maker.mutable_attr())["shared_name"];
-  if (name.s().empty() || name.s() == kAnonymousResource) name.set_s(maker.name());
+  if (name.s().empty() || name.s() == kAnonymousResource)
+    name.set_s(maker.name());
 }
 
 absl::Status ListResources(ServingModel& model) {
@@ -43,7 +44,8 @@ absl::Status ListResources(ServingModel& model) {
           SharedNameOf(maker), static_cast<int>(model.resources.size()));
       if (is_new) model.resources.push_back({maker});
       model.freezing().variable_names.insert(maker.name());
-      model.freezing().variable_names.insert(maker.attr().at("shared_name").s());
+      model.freezing().variable_names.insert(
+          maker.attr().at("shared_name").s());
       maker = model.HandleOf(first->second);
       maker.set_name(node.def->name());
     }
@@ -171,8 +173,8 @@ class Sinker {
   }
 
   // A handle may have waited for something on its way.
-  static void KeepInputs(NodeId call, int first, const std::vector<bool>& erased,
-                         Edits& edits) {
+  static void KeepInputs(NodeId call, int first,
+                         const std::vector<bool>& erased, Edits& edits) {
     const GraphView& view = edits.view();
     std::vector<Port> kept;
     std::vector<NodeId> awaited;
@@ -196,10 +198,10 @@ class Sinker {
         caller.moved_outputs[{loop, slot}] = {loop, kept++};
         continue;
       }
-      const NodeId after = caller.edits.Add(
-          TypedNode("Identity", name, tensorflow::DT_RESOURCE),
-          {{AddSource(binding[slot], name, caller.edits), 0},
-           {loop, kControlSlot}});
+      const NodeId after =
+          caller.edits.Add(TypedNode("Identity", name, tensorflow::DT_RESOURCE),
+                           {{AddSource(binding[slot], name, caller.edits), 0},
+                            {loop, kControlSlot}});
       caller.moved_outputs[{loop, slot}] = {after, 0};
       caller.handles[{loop, slot}] = binding[slot];
     }
@@ -217,11 +219,12 @@ class Sinker {
     for (NodeId arg = 0; arg < static_cast<int>(binding.size()); ++arg) {
       if (!erased[arg]) continue;
       const NodeId source = AddSource(binding[arg], view.name(arg), edits);
-      for (const int slot : {0, kControlSlot}) made[{arg, slot}] = {source, slot};
+      for (const int slot : {0, kControlSlot})
+        made[{arg, slot}] = {source, slot};
     }
     edits.ReplaceUses(made);
-    TFP_ASSIGN_OR_RETURN(FunctionDef copy,
-                         EditedFunction(library_.function(id), edits, library_));
+    TFP_ASSIGN_OR_RETURN(FunctionDef copy, EditedFunction(library_.function(id),
+                                                          edits, library_));
     EraseArguments(erased, is_loop_body, copy);
     copy.mutable_signature()->set_name(
         model_.NewFunctionName(library_.name(id)));

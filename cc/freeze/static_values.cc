@@ -118,17 +118,17 @@ absl::Status StaticValues::AddBody(BodyId id, const Effects& effects,
   const GraphView& view = body.view;
   body.after_effects = FindAfterEffects(view, effects, *model_);
   body.values.resize(view.size());
-  const Sizes sizes(view,
-                    id == kMainBody ? nullptr : &model_->library().function(id));
+  const Sizes sizes(
+      view, id == kMainBody ? nullptr : &model_->library().function(id));
   for (const NodeId each : view.order()) {
     const Node& node = view.node(each);
     std::vector<Value> operands;
     for (const Port input : view.data_inputs(each)) {
       if (const auto value = body.ValueAt(input)) operands.push_back(*value);
     }
+    // The last run of the passes puts back any guard that is still needed.
     const bool may_go = node.pin <= Pin::kName &&
                         view.frames().frame_of(each) == kRootFrame &&
-                        !node.def->attr().contains(kPreserveAttr) &&
                         !MarksQuantization(node.def->op()) &&
                         !IsExcluded(model_->freezing().exclude, *node.def);
     const bool is_static =
@@ -147,8 +147,7 @@ absl::Status StaticValues::AddBody(BodyId id, const Effects& effects,
     } else if (is_static && DependsOnInputsAlone(node)) {
       std::string label = "node ";
       LabelWriter({false}).AppendNode(node, label);
-      if (!Intern(label, *node.def, std::move(operands), value))
-        continue;
+      if (!Intern(label, *node.def, std::move(operands), value)) continue;
       expressions_.back().cost += CostOf(each, view, sizes);
       expressions_.back().body = id;
       TFP_ASSIGN_OR_RETURN(const int outputs, OutputCount(*node.def, *node.op));

@@ -19,7 +19,7 @@ struct Expression {
   std::vector<Value> operands;
   WeightId weight = kNoWeight;  // If it is one, and so has no op.
   bool is_on_weights = false;
-  double cost = 0;  // Of all its ops, in rough multiply-adds.
+  double cost = 0;          // Of all its ops, in rough multiply-adds.
   BodyId body = kMainBody;  // Where it first stands.
 };
 

@@ -14,7 +14,10 @@ class LoaderNumbers {
 
   LoaderNumbers(const GraphView& view, const std::vector<ResourceUse>& uses,
                 ServingModel& model)
-      : view_(view), uses_(uses), model_(model), numbers_(view.size(), kUnknown) {
+      : view_(view),
+        uses_(uses),
+        model_(model),
+        numbers_(view.size(), kUnknown) {
     for (const auto& asset : model.model().asset_file_def())
       files_[view.Find(NodeNameOf(asset.tensor_info().name()))] =
           asset.filename();

@@ -31,7 +31,8 @@ void ExtendShapes(AttrMap& attrs, std::string_view name, int count,
                   absl::Span<const TensorShapeProto> shapes);
 
 // Of a While: how many of its outputs there were before a gradient added any.
-inline constexpr std::string_view kOriginalOutputsAttr = "_num_original_outputs";
+inline constexpr std::string_view kOriginalOutputsAttr =
+    "_num_original_outputs";
 // To the attrs of a While.
 void AppendLoopVariables(absl::Span<const DataType> types,
                          absl::Span<const TensorShapeProto> shapes,

@@ -14,8 +14,8 @@ namespace tf_plugin {
 namespace {
 
 constexpr std::array kReads = {
-    "ReadVariableOp",    "_ReadVariablesOp", "ResourceGather",
-    "ResourceGatherNd",  "VariableShape",    "LookupTableFindV2",
+    "ReadVariableOp",    "_ReadVariablesOp",  "ResourceGather",
+    "ResourceGatherNd",  "VariableShape",     "LookupTableFindV2",
     "LookupTableSizeV2", "DisableCopyOnRead",
 };
 
@@ -24,9 +24,12 @@ constexpr std::array kInspections = {"VariableShape", "VarIsInitializedOp",
 constexpr std::array kDenseWrites = {"Assign*VariableOp", "ResourceApply*"};
 
 constexpr std::array kWritesNothing = {
-    "PrintV2",     "Timestamp",
-    "RandomUniform*", "RandomStandardNormal", "RandomGamma", "RandomPoisson*", "TruncatedNormal", "Multinomial", "TensorArray*",
-    "Stack*V2",     "VarIsInitializedOp"};
+    "PrintV2",           "Timestamp",
+    "RandomUniform*",    "RandomStandardNormal",
+    "RandomGamma",       "RandomPoisson*",
+    "TruncatedNormal",   "Multinomial",
+    "TensorArray*",      "Stack*V2",
+    "VarIsInitializedOp"};
 
 // Not marked stateful, and with no ref, function, seed or shared name to give
 // them away. tests/python/test_op_registry.py holds the review.
@@ -229,7 +232,8 @@ OpTraits TraitsOfOp(std::string_view name_view) {
     op.has_ref_output = HasRef(op.def->output_arg());
     op.flow = FlowOf(name);
     op.access = AccessOf(name);
-    op.writes_nothing = op.role == Role::kResult || IsCheck(name) || MatchesAny(kWritesNothing, name);
+    op.writes_nothing = op.role == Role::kResult || IsCheck(name) ||
+                        MatchesAny(kWritesNothing, name);
     op.is_partitioned_call =
         op.role == Role::kCall && absl::EndsWith(name, "PartitionedCall");
     op.has_branches = op.role == Role::kCall && !op.is_partitioned_call;

@@ -58,7 +58,9 @@ Recorder::Recorder(bool alone) {
 Recorder::~Recorder() {
   const std::scoped_lock lock(TheState().mutex);
   auto& recorders = TheState().recorders;
-  recorders.erase(std::find_if(recorders.begin(), recorders.end(), [&](const auto& each) { return each.first == &runs_; }));
+  recorders.erase(
+      std::find_if(recorders.begin(), recorders.end(),
+                   [&](const auto& each) { return each.first == &runs_; }));
 }
 
 std::vector<Run> Recorder::Take() {
@@ -73,11 +75,11 @@ double SecondsInPlugin() {
 }
 
 void LogChange(std::string_view graph_name, const Statistics& statistics) {
-  std::string line = absl::StrCat(
-      graph_name, ": ", statistics.nodes_before, " -> ", statistics.nodes_after,
-      " nodes; merged ", statistics.merged_nodes, " nodes, ",
-      statistics.merged_loops, " loops, ", statistics.merged_functions,
-      " functions");
+  std::string line =
+      absl::StrCat(graph_name, ": ", statistics.nodes_before, " -> ",
+                   statistics.nodes_after, " nodes; merged ",
+                   statistics.merged_nodes, " nodes, ", statistics.merged_loops,
+                   " loops, ", statistics.merged_functions, " functions");
   const auto add = [&](const char* verb, int count, const char* nouns) {
     if (count > 0) absl::StrAppend(&line, "; ", verb, " ", count, " ", nouns);
   };

@@ -79,7 +79,8 @@ absl::Status Optimizer::Optimize(tensorflow::grappler::Cluster* cluster,
     TFP_ASSIGN_OR_RETURN(
         std::optional<GraphDef> optimized,
         OptimizeGraphDef(item.graph, InterfaceOfItem(item), StageOf(cluster),
-                         OptionsFor(item.graph, cluster, *options), statistics));
+                         OptionsFor(item.graph, cluster, *options),
+                         statistics));
     if (!optimized) return false;
     *result = *std::move(optimized);
     return true;

@@ -65,9 +65,8 @@ class FrameHoister {
 
  private:
   bool RunsOnlyInBody() const {
-    return std::any_of(
-        motion_.moved.begin(), motion_.moved.end(),
-        [&](NodeId id) { return loop_.in_body.contains(id); });
+    return std::any_of(motion_.moved.begin(), motion_.moved.end(),
+                       [&](NodeId id) { return loop_.in_body.contains(id); });
   }
 
   NodeId AddIdentity(NodeId like, std::string_view suffix,
@@ -81,7 +80,8 @@ class FrameHoister {
   // What an Enter takes, once all that it waits for is done.
   NodeId Outside(NodeId enter) {
     const auto [entry, is_new] = outside_.try_emplace(enter);
-    if (is_new) entry->second = AddIdentity(enter, "/outside", view_.inputs(enter));
+    if (is_new)
+      entry->second = AddIdentity(enter, "/outside", view_.inputs(enter));
     return entry->second;
   }
 
@@ -118,7 +118,8 @@ class FrameHoister {
     }
     // A read follows each write that it followed on any trip.
     const NodeId written =
-        reads.empty() ? kNoNode : AddGate("written", reads, /*on_any_trip=*/true);
+        reads.empty() ? kNoNode
+                      : AddGate("written", reads, /*on_any_trip=*/true);
     for (const NodeId id : motion_.moved) {
       copier_.Copy(id, {loop_.in_body.contains(id) ? taken : gate,
                         invariants_.Reads(id) ? written : kNoNode});

@@ -21,10 +21,10 @@ absl::flat_hash_set<Port> FindDifferentiated(const GraphView& view) {
   for (auto id = view.order().rbegin(); id != view.order().rend(); ++id) {
     const Node& node = view.node(*id);
     const std::string_view op = node.def->op();
-    const bool passes = node.role() == Role::kResult ||
-                        (is_reached[*id] && !IgnoresValues(node) &&
-                         op != "StopGradient") ||
-                        node.def->attr().contains(kGradientAttr);
+    const bool passes =
+        node.role() == Role::kResult ||
+        (is_reached[*id] && !IgnoresValues(node) && op != "StopGradient") ||
+        node.def->attr().contains(kGradientAttr);
     if (!passes) continue;
     for (const Port input : view.data_inputs(*id)) {
       const auto type = TypeOf(view, input);
@@ -116,10 +116,9 @@ class WhileHoister {
                     Argument(static_cast<int>(i)).type());
       waits.push_back({edits_.Add(ready, {inputs_[i]}, id_), kControlSlot});
     }
-    return waits.empty()
-               ? kNoNode
-               : edits_.Add(NoOp(absl::StrCat(def_.name(), "/start")), waits,
-                            id_);
+    return waits.empty() ? kNoNode
+                         : edits_.Add(NoOp(absl::StrCat(def_.name(), "/start")),
+                                      waits, id_);
   }
 
   const OpDef::ArgDef& Argument(int index) const {
@@ -252,9 +251,9 @@ class WhileHoister {
   Port Distinct(Port port, DataType type, const std::vector<Port>& others) {
     if (std::find(others.begin(), others.end(), port) == others.end())
       return port;
-    return {edits_.Add(
-                TypedNode("Identity", absl::StrCat(def_.name(), "/again"), type),
-                {port}, id_),
+    return {edits_.Add(TypedNode("Identity",
+                                 absl::StrCat(def_.name(), "/again"), type),
+                       {port}, id_),
             0};
   }
 
@@ -301,7 +300,8 @@ class WhileHoister {
     const int count = body_.argument_count();
     AppendLoopVariables(types_, shapes_, extended);
 
-    std::vector<Port> inputs(view_.inputs(id_).begin(), view_.inputs(id_).end());
+    std::vector<Port> inputs(view_.inputs(id_).begin(),
+                             view_.inputs(id_).end());
     inputs.insert(inputs.begin() + count, values.begin(), values.end());
     edits_.Redefine(id_, std::move(extended));
     edits_.SetInputs(id_, inputs);
@@ -332,7 +332,8 @@ Reason WhyNotExtend(const Node& node, FunctionId body, FunctionId condition,
     if (why != Reason::kNone) return why;
   }
   if (node.pin == Pin::kFed) return Reason::kFed;
-  if (module.effects().Overwrites(body) || module.effects().Overwrites(condition))
+  if (module.effects().Overwrites(body) ||
+      module.effects().Overwrites(condition))
     return Reason::kInPlace;
   // The copies would go on the While's device, which may lack their kernels.
   if (!module.terms().is_stored && !absl::StrContains(node.device, "CPU"))
@@ -350,8 +351,7 @@ Reason WhyNotExtend(const Node& node, FunctionId body, FunctionId condition,
 
 }  // namespace
 
-absl::StatusOr<bool> HoistFromWhile(NodeId id,
-                                    const std::vector<bool>& ordered,
+absl::StatusOr<bool> HoistFromWhile(NodeId id, const std::vector<bool>& ordered,
                                     const WriteFinder& writes, Edits& edits,
                                     Module& module) {
   const Node& node = edits.view().node(id);

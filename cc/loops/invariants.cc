@@ -113,8 +113,8 @@ void Invariants::FindInvariance(const Loop& loop, NodeId id) {
   const Role role = node.role();
   State& state = states_[id] = State{};
   if (facts_[id].has_effects || role == Role::kArgument ||
-      role == Role::kResult || role > Role::kMerge ||
-      IsLoopSwitch(view_, id) || view_.frames().head_of(id) >= 0)
+      role == Role::kResult || role > Role::kMerge || IsLoopSwitch(view_, id) ||
+      view_.frames().head_of(id) >= 0)
     return;
   Reason refusal = Reason::kNone;
   for (int i = 0; i < node.data_count + node.control_count; ++i) {
@@ -189,7 +189,8 @@ void Invariants::FindWorth(const Loop& loop, NodeId id) {
 }
 
 // kNoGain is not worth a remark.
-Reason Invariants::WhyNotBringIn(const Loop& loop, NodeId id, absl::Span<const int> slots) {
+Reason Invariants::WhyNotBringIn(const Loop& loop, NodeId id,
+                                 absl::Span<const int> slots) {
   const Node& node = view_.node(id);
   const State& state = states_[id];
   // Stock Grappler folds cheap constants.
@@ -245,7 +246,8 @@ Motion Invariants::Choose(const Loop& loop, bool moves_cheap_work) {
             motion.values.push_back({id, slot});
         }
       }
-      const bool is_named = need.is_awaited || view_.node(id).pin != Pin::kNone ||
+      const bool is_named = need.is_awaited ||
+                            view_.node(id).pin != Pin::kNone ||
                             colocation_targets_.contains(id);
       is_moved = need.is_moved || why == Reason::kNone;
       stays = !is_moved || (is_used && why != Reason::kNone) ||

@@ -87,7 +87,8 @@ class Invariants {
   void FindInvariance(const Loop& loop, NodeId id);
   void FindWorth(const Loop& loop, NodeId id);
   bool Inflates(NodeId id);
-  Reason WhyNotBringIn(const Loop& loop, NodeId id, absl::Span<const int> slots);
+  Reason WhyNotBringIn(const Loop& loop, NodeId id,
+                       absl::Span<const int> slots);
   Motion Choose(const Loop& loop, bool moves_cheap_work);
   void FindWaits(const Loop& loop, Motion& motion) const;
 

@@ -109,7 +109,8 @@ absl::Status LeaveStandIns(const Motion& motion,
     TFP_ASSIGN_OR_RETURN(const DataType type, TypeOf(view, value));
     NodeDef stand_in = TypedNode(
         "Identity", absl::StrCat(view.name(value.node), "/hoisted"), type);
-    RecordShape(RecordedShape(*view.node(value.node).def, value.slot), stand_in);
+    RecordShape(RecordedShape(*view.node(value.node).def, value.slot),
+                stand_in);
     replacements[value] = {
         edits.Add(std::move(stand_in), with_waits(value.node, {arrivals[i]}),
                   value.node),
@@ -138,7 +139,8 @@ Port AddUnusedValue(std::string_view name, DataType type,
   TensorProto& dims = *(*sizes.mutable_attr())["value"].mutable_tensor();
   dims.mutable_tensor_shape()->add_dim()->set_size(shape->dim_size());
   for (const auto& dim : shape->dim())
-    dims.add_int_val(static_cast<int>(std::clamp<int64_t>(dim.size(), 0, INT_MAX)));
+    dims.add_int_val(
+        static_cast<int>(std::clamp<int64_t>(dim.size(), 0, INT_MAX)));
   NodeDef fill = TypedNode("Fill", absl::StrCat(stem, "/fill"), type);
   (*fill.mutable_attr())["index_type"].set_type(tensorflow::DT_INT32);
   const Port given{edits.Add(std::move(sizes), after, neighbour), 0};
@@ -158,8 +160,7 @@ void RemarkOn(const Motion& motion, Reason refusal, const GraphView& view,
     return;
   }
   for (const auto& [id, is_named] : motion.leaving) {
-    if (!IsFree(view.node(id).def->op()))
-      module.remarks().Did(about(id));
+    if (!IsFree(view.node(id).def->op())) module.remarks().Did(about(id));
   }
 }
 

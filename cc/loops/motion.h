@@ -56,6 +56,7 @@ using Located = std::pair<const GraphView*, Port>;
 // A loop's first predicate, if comparisons of constants decide it. `start`
 // gives the first value of a loop variable, and nothing for other tensors.
 std::optional<bool> FirstPredicate(
-    Located predicate, absl::FunctionRef<std::optional<Located>(Located)> start);
+    Located predicate,
+    absl::FunctionRef<std::optional<Located>(Located)> start);
 
 }  // namespace tf_plugin

@@ -46,8 +46,7 @@ absl::StatusOr<WhilePlan> PlanWhile(const FunctionDef& body,
 // Computes what can leave the While `id` before it, if it makes a trip, and
 // gives it a new body and condition that take those values. Gives whether it
 // did. `ordered` comes from FindOrdered.
-absl::StatusOr<bool> HoistFromWhile(NodeId id,
-                                    const std::vector<bool>& ordered,
+absl::StatusOr<bool> HoistFromWhile(NodeId id, const std::vector<bool>& ordered,
                                     const WriteFinder& writes, Edits& edits,
                                     Module& module);
 

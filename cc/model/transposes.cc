@@ -20,7 +20,8 @@ class Matrix {
     const Matrix matrix(tensor, width);
     const auto bytes = static_cast<int64_t>(matrix.bits_.size());
     if (matrix.rows_ <= 0 || matrix.columns_ <= 0 || matrix.rows_ > bytes ||
-        matrix.columns_ > bytes || matrix.rows_ * matrix.columns_ * width != bytes)
+        matrix.columns_ > bytes ||
+        matrix.rows_ * matrix.columns_ * width != bytes)
       return std::nullopt;
     return matrix;
   }
@@ -78,10 +79,9 @@ std::map<int, int> FindTransposes(const std::vector<int>& references,
     const auto matrix = Matrix::Of(constants.tensor(reference));
     if (!matrix) continue;
     auto& earlier = alike[matrix->Key()];
-    const auto found =
-        std::find_if(earlier.begin(), earlier.end(), [&](const auto& each) {
-          return matrix->IsTransposeOf(each.second);
-        });
+    const auto found = std::find_if(
+        earlier.begin(), earlier.end(),
+        [&](const auto& each) { return matrix->IsTransposeOf(each.second); });
     if (found != earlier.end()) {
       originals[reference] = found->first;
     } else if (earlier.size() < kMostAlike) {

@@ -16,7 +16,8 @@ std::vector<bool> FindDescendants(const GraphView& view,
     pending.pop_back();
     if (reached[id]) continue;
     reached[id] = true;
-    for (const Consumers::Use use : consumers.of(id)) pending.push_back(use.node);
+    for (const Consumers::Use use : consumers.of(id))
+      pending.push_back(use.node);
   }
   return reached;
 }
@@ -31,7 +32,8 @@ std::vector<bool> FindNeeded(const GraphView& view, const Effects& effects) {
         effects.Of(*node.def, *node.op).effect == Effect::kBarrier)
       with_effects.push_back(id);
   }
-  for (const Colocation& each : view.colocations()) roots.push_back(each.target);
+  for (const Colocation& each : view.colocations())
+    roots.push_back(each.target);
   roots.insert(roots.end(), with_effects.begin(), with_effects.end());
   // Such as the NoOp that groups the initializers.
   const std::vector<bool> after = FindDescendants(view, with_effects);

@@ -21,8 +21,8 @@ absl::Status Module::Analyse(bool anew) {
   TFP_ASSIGN_OR_RETURN(groups_, terms_.is_stored
                                     ? library_.AllCalleesFirst()
                                     : library_.CalleesFirst(called));
-  effects_ = std::make_unique<Effects>(library_, groups_,
-                                       terms_.may_be_differentiated, terms_.is_frozen);
+  effects_ = std::make_unique<Effects>(
+      library_, groups_, terms_.may_be_differentiated, terms_.is_frozen);
   TFP_ASSIGN_OR_RETURN(
       FunctionUses uses,
       FunctionUses::Of(*main, library_, groups_, *effects_, terms_.is_stored));

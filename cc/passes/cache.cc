@@ -76,10 +76,9 @@ class BlockCacher {
       if (sink_of_[*id] != *id) continue;
       const std::vector<NodeId>& block = blocks_.at(*id);
       const bool pays = Any(block, [&](NodeId each) {
-        return feeds_cached[*id]
-                   ? !IsFree(view_.node(each).def->op())
-                   : sizes_.IsCostly(each, module_.cost(),
-                                     kElementsWorthCaching);
+        return feeds_cached[*id] ? !IsFree(view_.node(each).def->op())
+                                 : sizes_.IsCostly(each, module_.cost(),
+                                                   kElementsWorthCaching);
       });
       if (pays) TFP_RETURN_IF_ERROR(Replace(block));
       if (!pays && !feeds_cached[*id]) continue;
@@ -238,7 +237,8 @@ class BlockCacher {
       } else {
         const auto [entry, is_new] = block.inside.try_emplace(input);
         if (is_new) {
-          TFP_ASSIGN_OR_RETURN(block.types.emplace_back(), TypeOf(view_, input));
+          TFP_ASSIGN_OR_RETURN(block.types.emplace_back(),
+                               TypeOf(view_, input));
           entry->second = block.body.AddArgument(
               absl::StrCat("input_", block.inputs.size()), block.types.back());
           block.inputs.push_back(input);
@@ -269,13 +269,15 @@ class BlockCacher {
         continue;
       TFP_ASSIGN_OR_RETURN(block.types.emplace_back(),
                            TypeOf(view_, {sink, use.slot}));
-      block.body.AddResult("result", block.types.back(),
-                           {block.inside.at({sink, kControlSlot}).node, use.slot});
+      block.body.AddResult(
+          "result", block.types.back(),
+          {block.inside.at({sink, kControlSlot}).node, use.slot});
       shapes.emplace_back().set_unknown_rank(true);
       if (const auto* shape = sizes_.ShapeOf({sink, use.slot}))
         shapes.back() = *shape;
     }
-    if (const Reason why = WhyNotCache(sink, block); shapes.empty() || why != Reason::kNone) {
+    if (const Reason why = WhyNotCache(sink, block);
+        shapes.empty() || why != Reason::kNone) {
       module_.remarks().Skipped(About(sink),
                                 shapes.empty() ? Reason::kNoGain : why);
       return absl::OkStatus();

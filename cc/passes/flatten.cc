@@ -21,8 +21,8 @@ absl::Status SplitGradientMarks(BodyId body, Module& module) {
     const Node& node = view->node(id);
     const AttrValue* mark = FindAttr(node.def->attr(), kGradientAttr);
     const AttrValue* types = FindAttr(node.def->attr(), "T");
-    if (node.role() != Role::kIdentityN || mark == nullptr || types == nullptr ||
-        types->list().type_size() != node.data_count ||
+    if (node.role() != Role::kIdentityN || mark == nullptr ||
+        types == nullptr || types->list().type_size() != node.data_count ||
         module.contract().WhyNotRemove(node) != Reason::kNone)
       continue;
     edits.Redefine(id, NoOp(node.name()));
@@ -30,7 +30,8 @@ absl::Status SplitGradientMarks(BodyId body, Module& module) {
     for (const Port input : view->inputs(id))
       edits.AddControlInput(id, input.node);
     for (int slot = 0; slot < node.data_count; ++slot) {
-      NodeDef part = TypedNode("Identity", node.name(), types->list().type(slot));
+      NodeDef part =
+          TypedNode("Identity", node.name(), types->list().type(slot));
       (*part.mutable_attr())[std::string(kGradientAttr)] = *mark;
       RecordShape(RecordedShape(*node.def, slot), part);
       const NodeId added =

@@ -46,7 +46,8 @@ class Sweep {
   // The analyses know nothing of the functions that this sweep has added.
   bool CallsStale(const NodeDef& node) const {
     bool calls = false;
-    ForEachCallee(node, library_, [&](FunctionId id) { calls |= is_stale_[id]; });
+    ForEachCallee(node, library_,
+                  [&](FunctionId id) { calls |= is_stale_[id]; });
     return calls;
   }
 
@@ -70,14 +71,16 @@ class Sweep {
         whiles.push_back(id);
     }
     if (whiles.empty() && !view.frames().has_loops()) return absl::OkStatus();
-    if (!writes_) writes_.emplace(library_, module_.groups(), module_.effects());
+    if (!writes_)
+      writes_.emplace(library_, module_.groups(), module_.effects());
     module_.cost();  // Before any function is added.
     const std::vector<NodeFacts> facts = GatherFacts(view, module_.effects());
     // Trips must not come to share a buffer that something writes into.
     const NodeId writer = FindOverwriter(view, module_.effects());
     if (writer != kNoNode) {
-      module_.remarks().Skipped(module_.About(Kind::kLoop, body, *view.node(writer).def),
-                                Reason::kInPlace);
+      module_.remarks().Skipped(
+          module_.About(Kind::kLoop, body, *view.node(writer).def),
+          Reason::kInPlace);
       return absl::OkStatus();
     }
     if (!whiles.empty()) {
@@ -112,8 +115,8 @@ class Sweep {
         const Motion motion = invariants.Plan(loop);
         Reason why = Reason::kNone;
         if (!motion.values.empty()) {
-          TFP_ASSIGN_OR_RETURN(
-              why, HoistFromFrame(loop, motion, invariants, edits, replacements));
+          TFP_ASSIGN_OR_RETURN(why, HoistFromFrame(loop, motion, invariants,
+                                                   edits, replacements));
         }
         RemarkOn(motion, why, view, body, module_);
         if (motion.values.empty() || why != Reason::kNone) continue;

@@ -259,7 +259,8 @@ absl::Status CallInliner::MergeAcrossCalls(FunctionId id) {
   }
   if (heavy_nodes < 2) return absl::OkStatus();
   TFP_RETURN_IF_ERROR(ExplainCallsThatStay(id, why_not));
-  if (!calls || why_not != Reason::kNone || !Afford(id)) return absl::OkStatus();
+  if (!calls || why_not != Reason::kNone || !Afford(id))
+    return absl::OkStatus();
   TFP_ASSIGN_OR_RETURN(
       const bool promising,
       MayHaveHeavyTwins(id, library_, module_.cost(), [&](const NodeDef& node) {

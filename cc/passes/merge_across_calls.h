@@ -8,8 +8,8 @@
 // that those need are inlined for good.
 #pragma once
 
-#include "cc/module/module.h"
 #include "cc/graph/inlining.h"
+#include "cc/module/module.h"
 
 namespace tf_plugin {
 

@@ -29,7 +29,8 @@ constexpr std::array kDefinitions = {
                "print a line to stderr for each graph changed"},
     Definition{"cache_mb", Type::kCount,
                "megabytes that this process may hold to keep work on weights "
-               "between calls, 0 by default; or by which freezing may grow a model, 64 by default"},
+               "between calls, 0 by default; or by which freezing may grow a "
+               "model, 64 by default"},
 };
 
 // The passes that have a flag in Options. Others are turned off in `skip`.

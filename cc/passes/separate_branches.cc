@@ -1,5 +1,7 @@
-// Inlining and hoisting make If, Case and While ops share their functions. This copies
-// those that gradients rewrite (see FunctionUses) for each op but the first. In a frozen model, it copies those that TFLite converts only if one op runs them.
+// Inlining and hoisting make If, Case and While ops share their functions. This
+// copies those that gradients rewrite (see FunctionUses) for each op but the
+// first. In a frozen model, it copies those that TFLite converts only if one op
+// runs them.
 #include <algorithm>
 #include <set>
 
@@ -40,8 +42,7 @@ absl::Status SeparateBranches(Module& module) {
       Renames own_names;
       for (const std::string_view name : names) {
         const FunctionId branch = library.Find(name);
-        if (!must_be_own(branch) || owned.insert(branch).second)
-          continue;
+        if (!must_be_own(branch) || owned.insert(branch).second) continue;
         FunctionDef copy = library.function(branch);
         module.NameNewFunction(absl::StrCat("branch_", library.size() + 1),
                                copy);

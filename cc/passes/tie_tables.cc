@@ -215,7 +215,8 @@ class TableTier {
     const Port indices = view.inputs(use.node)[1];
     const AttrValue& type = old.attr().at("dtype");
 
-    NodeDef read = OpWithDtype("ReadVariableOp", absl::StrCat(old.name(), "/table"), type.type());
+    NodeDef read = OpWithDtype("ReadVariableOp",
+                               absl::StrCat(old.name(), "/table"), type.type());
     if (const AttrValue* group = FindAttr(old.attr(), kColocationAttr))
       (*read.mutable_attr())[std::string(kColocationAttr)] = *group;
     std::vector<Port> inputs = {view.inputs(use.node)[0]};

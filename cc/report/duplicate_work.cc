@@ -5,15 +5,14 @@
 #include <numeric>
 
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "cc/analysis/effects.h"
 #include "cc/analysis/sizes.h"
 #include "cc/cache/cached_op.h"
 #include "cc/graph/consumers.h"
-#include "cc/graph/graph_def_source.h"
-#include "cc/graph/types.h"
 #include "cc/graph/function_source.h"
+#include "cc/graph/graph_def_source.h"
 #include "cc/graph/reachability.h"
+#include "cc/graph/types.h"
 #include "cc/passes/pipeline.h"
 #include "cc/passes/table.h"
 #include "cc/report/near_twins.h"
@@ -85,18 +84,51 @@ class SavingsFinder {
     Add(kind, InOrder(nodes), Reason::kNone);
   }
 
-  void AddRefusals(const std::vector<Remark>& remarks, std::string_view function = {}) {
+  // The reads of the variables that `gathers` take.
+  void AddCopies(const std::vector<std::string_view>& gathers) {
+    std::vector<NodeId> variables(stock_.size());
+    for (const NodeId id : stock_.order()) {
+      const Role role = stock_.node(id).role();
+      const bool hands_on = role == Role::kIdentity || IsControlFlow(role) ||
+                            stock_.node(id).op->access != Access::kUnknown;
+      variables[id] = id;
+      for (const Port input : stock_.data_inputs(id)) {
+        if (!hands_on || stock_.IsBackEdge(input, id)) continue;
+        variables[id] = variables[input.node];
+        break;
+      }
+    }
+    absl::flat_hash_set<NodeId> tied;
+    for (const std::string_view name : gathers) {
+      if (const NodeId id = stock_.Find(name); id != kNoNode)
+        tied.insert(variables[id]);
+    }
+    std::vector<std::string_view> reads;
+    for (NodeId id = 0; id < stock_.size(); ++id) {
+      if (stock_.node(id).op->access == Access::kReadsWhole &&
+          tied.contains(variables[id]))
+        reads.push_back(stock_.name(id));
+    }
+    AddNodes("tied_table", reads);
+  }
+
+  void AddRefusals(const std::vector<Remark>& remarks,
+                   std::string_view function = {}) {
     std::map<std::pair<Reason, std::string_view>, std::map<NodeId, NodeId>> all;
     for (const Remark& remark : remarks) {
       if (remark.refusal == Reason::kNone || remark.function != function ||
           (remark.pass != "merge_values" && remark.refusal != Reason::kTpu))
         continue;
       const bool is_loop = remark.kind == Kind::kLoop;
-      const NodeId id = is_loop ? PredicateOf(remark.name) : Uncredited(remark.name);
-      if (id != kNoNode && (remark.heavy || remark.twin.empty() || IsWork(stock_.node(id))))
-        all[{remark.refusal, remark.op}][id] = is_loop ? PredicateOf(remark.twin) : stock_.Find(remark.twin);
+      const NodeId id =
+          is_loop ? PredicateOf(remark.name) : Uncredited(remark.name);
+      if (id != kNoNode &&
+          (remark.heavy || remark.twin.empty() || IsWork(stock_.node(id))))
+        all[{remark.refusal, remark.op}][id] =
+            is_loop ? PredicateOf(remark.twin) : stock_.Find(remark.twin);
     }
-    for (const auto& [key, nodes] : all) Add("twins", InOrder(nodes), key.first);
+    for (const auto& [key, nodes] : all)
+      Add("twins", InOrder(nodes), key.first);
   }
 
   // What freezing folds into the kernel before it.
@@ -114,8 +146,9 @@ class SavingsFinder {
       for (const Port input : inputs) {
         if (!is_fixed[input.node]) varying.push_back(input.node);
       }
-      is_fixed[id] = node.op->access == Access::kReadsWhole ||
-                     (varying.empty() && node.op->verdict.never_merged == Reason::kNone);
+      is_fixed[id] =
+          node.op->access == Access::kReadsWhole ||
+          (varying.empty() && node.op->verdict.never_merged == Reason::kNone);
       if (is_fixed[id] || varying.size() != 1) continue;
       const bool scales = op == "Mul" || absl::StartsWith(op, "FusedBatchNorm");
       const bool follows = is_linear[varying[0]] &&
@@ -155,7 +188,8 @@ class SavingsFinder {
   // parts, so that a shared constant does not.
   void AddParts(const char* kind, const std::map<NodeId, NodeId>& repeats) {
     const NodePairs ordered = InOrder(repeats);
-    if (kind != std::string_view("twins")) return Add(kind, ordered, Reason::kNone);
+    if (kind != std::string_view("twins"))
+      return Add(kind, ordered, Reason::kNone);
     std::vector<NodeId> parent(stock_.size());
     std::iota(parent.begin(), parent.end(), 0);
     const auto root = [&](NodeId id) {
@@ -164,11 +198,12 @@ class SavingsFinder {
     };
     std::vector<bool> follows_work(stock_.size());
     for (const NodeId id : stock_.order()) {
-      const bool repeats_work = repeats.count(id) > 0 && IsWork(stock_.node(id));
+      const bool repeats_work =
+          repeats.count(id) > 0 && IsWork(stock_.node(id));
       // Grappler gives new names to some of the nodes between.
-      const bool is_between =
-          repeats.count(id) > 0 || !IsWork(stock_.node(id)) ||
-          absl::StrContains(stock_.name(id), "Optimizer/");
+      const bool is_between = repeats.count(id) > 0 ||
+                              !IsWork(stock_.node(id)) ||
+                              absl::StrContains(stock_.name(id), "Optimizer/");
       follows_work[id] = repeats_work;
       for (const Port input : stock_.data_inputs(id)) {
         if (!is_between || !follows_work[input.node]) continue;
@@ -187,11 +222,14 @@ class SavingsFinder {
     for (const auto& [id, twin] : nodes) {
       const Node& node = stock_.node(id);
       is_credited_[id] = true;
-      if (!IsWork(node) && work.kind != "tied_table" && refusal == Reason::kNone) continue;
+      if (!IsWork(node) && work.kind != "tied_table" &&
+          refusal == Reason::kNone)
+        continue;
       work.nodes.emplace_back(node.name());
       if (twin != kNoNode) work.twins.emplace_back(stock_.name(twin));
-      ops.push_back(node.role() == Role::kLoopCond ? "While"
-                                                   : std::string_view(node.def->op()));
+      ops.push_back(node.role() == Role::kLoopCond
+                        ? "While"
+                        : std::string_view(node.def->op()));
       work.heavy_ops += IsHeavy(ops.back()) ? 1 : 0;
     }
     const bool needs_edit = work.kind == "dropout" || work.kind == "backward";
@@ -213,7 +251,7 @@ struct Changes {
   Names merged;
   std::vector<std::string_view> hoisted;
   std::vector<std::string_view> cached;
-  std::vector<std::string_view> uncopied;
+  std::vector<std::string_view> tied;
 
   void Add(const Run& run) {
     bool caches = false;
@@ -224,16 +262,13 @@ struct Changes {
       if (remark.pass == "merge_values")
         merged.emplace_back(remark.name, remark.twin);
       if (remark.pass == "hoist") hoisted.emplace_back(remark.name);
+      if (remark.pass == "tie_tables") tied.emplace_back(remark.name);
     }
     absl::flat_hash_set<std::string_view> left;
-    for (const NodeDef& node : run.after->node()) {
-      std::string_view name = node.name();
-      left.insert(name);
-      if (node.op() == "DisableCopyOnRead" && absl::ConsumeSuffix(&name, "/no_copy"))
-        uncopied.push_back(name);
-    }
+    for (const NodeDef& node : run.after->node()) left.insert(node.name());
     for (const NodeDef& node : run.before->node()) {
-      if (caches && !left.contains(node.name())) cached.emplace_back(node.name());
+      if (caches && !left.contains(node.name()))
+        cached.emplace_back(node.name());
     }
   }
 };
@@ -291,9 +326,9 @@ absl::StatusOr<Savings> FindSavings(const GraphDef& stock,
   Changes changes;
   for (const Run& run : runs) changes.Add(run);
   SavingsFinder finder(executed->view, savings);
+  finder.AddCopies(changes.tied);
   finder.AddTwins("twins", changes.merged);
   finder.AddNodes("invariant", changes.hoisted);
-  finder.AddNodes("tied_table", changes.uncopied);
   finder.AddNodes("weights", changes.cached);
   TFP_ASSIGN_OR_RETURN(savings.cached_bytes, CachedBytes(*runs.back().after));
   if (!savings.has_effects) finder.AddScales();
@@ -320,19 +355,28 @@ absl::StatusOr<std::vector<DuplicateWork>> FindTwins(const GraphDef& graph) {
   const Interface unconsumed{{}, {}, false, true};
   // Of a graph that is about to run, the passes leave the callees for later.
   const auto& nodes = graph.node();
-  const bool is_executed = std::any_of(nodes.begin(), nodes.end(), [](const NodeDef& node) { return node.op() == "_Retval" || node.op() == "_Arg"; });
-  TFP_RETURN_IF_ERROR(OptimizeGraphDef(graph, unconsumed, is_executed ? Stage::kRunning : Stage::kStored, MergesOnly({}), statistics).status());
+  const bool is_executed =
+      std::any_of(nodes.begin(), nodes.end(), [](const NodeDef& node) {
+        return node.op() == "_Retval" || node.op() == "_Arg";
+      });
+  TFP_RETURN_IF_ERROR(
+      OptimizeGraphDef(graph, unconsumed,
+                       is_executed ? Stage::kRunning : Stage::kStored,
+                       MergesOnly({}), statistics)
+          .status());
   std::map<std::string_view, Names> by_function;
   for (const Remark& remark : statistics.remarks) {
     Names& merged = by_function[remark.function];
-    if (remark.kind == Kind::kNode && remark.refusal == Reason::kNone && !remark.twin.empty())
+    if (remark.kind == Kind::kNode && remark.refusal == Reason::kNone &&
+        !remark.twin.empty())
       merged.emplace_back(remark.name, remark.twin);
   }
   Savings savings;
   for (const auto& [name, merged] : by_function) {
     GraphView body;
     if (const FunctionId id = main->library.Find(name); id != kNoFunction) {
-      TFP_ASSIGN_OR_RETURN(body, ViewOfFunction(main->library.function(id), main->library));
+      TFP_ASSIGN_OR_RETURN(
+          body, ViewOfFunction(main->library.function(id), main->library));
     }
     SavingsFinder finder(name.empty() ? main->view : body, savings);
     finder.AddTwins("twins", merged);
@@ -358,16 +402,20 @@ absl::Status CheckInlining(const GraphDef& graph) {
     most += kMostNodesPerNode * nodes.size();
     for (const NodeDef& node : nodes)
       ForEachCallee(node, library, [&](FunctionId id) {
-        sum = {sum.nodes + flat[id].nodes, std::max(sum.depth, flat[id].depth + 1)};
+        sum = {sum.nodes + flat[id].nodes,
+               std::max(sum.depth, flat[id].depth + 1)};
       });
     return sum;
   };
-  for (const FunctionId id : groups) flat[id] = flatten(library.function(id).node_def());
+  for (const FunctionId id : groups)
+    flat[id] = flatten(library.function(id).node_def());
   const Flat main = flatten(graph.node());
   if (main.depth > kMostDepth)
     return Invalid("its calls nest past the limit of ", kMostDepth, " deep");
-  return main.nodes > most ? Invalid("with calls inlined, it passes the limit of ", most, " nodes")
-                           : absl::OkStatus();
+  return main.nodes > most
+             ? Invalid("with calls inlined, it passes the limit of ", most,
+                       " nodes")
+             : absl::OkStatus();
 }
 
 }  // namespace tf_plugin

@@ -16,7 +16,8 @@ class LooseNumbers {
  public:
   struct Value {
     Port number;
-    bool is_fixed = false;  // It depends on constants, shapes and weights alone.
+    bool is_fixed =
+        false;  // It depends on constants, shapes and weights alone.
     bool is_noise = false;  // On those and random numbers.
     bool has_dropout = false;
   };
@@ -37,8 +38,8 @@ class LooseNumbers {
   Value Unscaled(Port port) const {
     const std::string& op = view_.node(port.node).def->op();
     const auto inputs = view_.data_inputs(port.node);
-    const bool scales = (op == "Mul" || op == "RealDiv") && inputs.size() == 2 &&
-                        (*this)[inputs[1]].is_fixed;
+    const bool scales = (op == "Mul" || op == "RealDiv") &&
+                        inputs.size() == 2 && (*this)[inputs[1]].is_fixed;
     Value value = (*this)[scales ? inputs[0] : port];
     value.has_dropout = true;
     return value;
@@ -66,11 +67,13 @@ class LooseNumbers {
     std::string key;
     for (const Port input : view_.inputs(id)) {
       if (input.is_control()) {
-        if (is_read && view_.node(input.node).op->access == Access::kWritesWhole)
+        if (is_read &&
+            view_.node(input.node).op->access == Access::kWritesWhole)
           absl::StrAppend(&key, "^", input.node);
       } else if (!view_.IsBackEdge(input, id)) {
         const Value operand = (*this)[input];
-        absl::StrAppend(&key, operand.number.node, ":", operand.number.slot, " ");
+        absl::StrAppend(&key, operand.number.node, ":", operand.number.slot,
+                        " ");
         takes_noise |= operand.is_noise;
         takes_data |= !operand.is_noise && !operand.is_fixed;
         value.has_dropout |= operand.has_dropout;
@@ -98,7 +101,8 @@ bool IsBackward(const Node& node) {
 
 // A layer's gradient for its weights takes the layer's input, and that for its
 // input takes the weights. Two passes do each twice, from different gradients.
-NodePairs FindSecondBackward(const GraphView& view, const LooseNumbers& numbers) {
+NodePairs FindSecondBackward(const GraphView& view,
+                             const LooseNumbers& numbers) {
   using Operand = std::tuple<std::string_view, int, Port>;
   std::map<Operand, std::vector<NodeId>> takers;
   const auto gradient_of = [&](NodeId id) {
@@ -137,7 +141,8 @@ NodePairs FindSecondBackward(const GraphView& view, const LooseNumbers& numbers)
   std::map<NodeId, NodeId> repeats;
   for (const auto& [gradients, pairs] : by_gradients) {
     // A first layer has no gradient for its input.
-    if (pairs.size() > 1 || scope_of(pairs[0].first) == scope_of(pairs[0].second))
+    if (pairs.size() > 1 ||
+        scope_of(pairs[0].first) == scope_of(pairs[0].second))
       repeats.insert(pairs.begin(), pairs.end());
   }
   return {repeats.begin(), repeats.end()};

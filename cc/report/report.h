@@ -1,5 +1,5 @@
-// The code and the constants that a model stores twice. Each list is ranked by what it would save. Nothing
-// here executes the model.
+// The code and the constants that a model stores twice. Each list is ranked by
+// what it would save. Nothing here executes the model.
 #pragma once
 
 #include "cc/analysis/resource_origins.h"

@@ -267,7 +267,8 @@ Unfolder::Value Unfolder::Output(Frame& frame, Port port) {
   if (port.slot < static_cast<int>(result.outputs.size()))
     return result.outputs[port.slot];
   Value value = result.whole;
-  if (port.slot > 0 && value.depends != Value::kOnWeights) value.number = Number(kPort, {value.number, port.slot});
+  if (port.slot > 0 && value.depends != Value::kOnWeights)
+    value.number = Number(kPort, {value.number, port.slot});
   const Node& node = frame.body.view.node(port.node);
   if (node.role() == Role::kSwitch) {
     const int depth = value.gate < 0 ? 0 : gates_[value.gate].depth + 1;
@@ -449,7 +450,8 @@ absl::StatusOr<Unfolder::Result> Unfolder::Choose(const Site& site) {
                      NumbersOf(taken.outputs)));
     // Only a run can show that these weights are right.
     if (uses_of_weights_ > earlier_uses)
-      unfolded_.branches.back().number = Named(absl::StrCat("in ", absl::Hex(&program_)));
+      unfolded_.branches.back().number =
+          Named(absl::StrCat("in ", absl::Hex(&program_)));
     result.whole.past = AccessOrder::Join(result.whole.past, taken.whole.past);
     result.outputs.resize(taken.outputs.size(), choice);
     for (size_t i = 0; i < taken.outputs.size(); ++i) {

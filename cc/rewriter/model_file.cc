@@ -100,9 +100,16 @@ absl::StatusOr<RewriteReport> ModelFile::Rewrite(RewriteRequest request) {
   request.interface.allow_missing = true;
   RewriteReport report;
   if (is_graph_def_ && request.options.share_constants) {
-    TFP_ASSIGN_OR_RETURN(const int dropped, DropUnreachedConstants(*model_.mutable_meta_graphs(0)->mutable_graph_def(), request.interface));
+    TFP_ASSIGN_OR_RETURN(
+        const int dropped,
+        DropUnreachedConstants(
+            *model_.mutable_meta_graphs(0)->mutable_graph_def(),
+            request.interface));
     if (dropped > 0)
-      report.notes.push_back(absl::StrCat("Constants that the outputs never reach were dropped, with what uses them: ", dropped, "."));
+      report.notes.push_back(
+          absl::StrCat("Constants that the outputs never reach were dropped, "
+                       "with what uses them: ",
+                       dropped, "."));
   }
   for (MetaGraphDef& each : *model_.mutable_meta_graphs())
     TFP_RETURN_IF_ERROR(RewriteMetaGraph(each, request, report));

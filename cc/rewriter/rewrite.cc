@@ -88,7 +88,8 @@ absl::Status RewriteWithinSize(const ModelParts& file,
     const absl::Status status =
         RunOnFile(file, request, may_grow, passes, remarks);
     if (status.ok() && !remarks.done.empty()) ListNewOps(old_ops, file.model);
-    if (status.ok() && (request.is_frozen || BytesOf(file) <= most_bytes + remarks.bytes_for_time)) {
+    if (status.ok() && (request.is_frozen ||
+                        BytesOf(file) <= most_bytes + remarks.bytes_for_time)) {
       AddToReport(remarks, passes, report);
       return absl::OkStatus();
     }

@@ -34,10 +34,10 @@ Bundle::~Bundle() = default;
 
 absl::Status Bundle::Damaged(std::string_view key,
                              const absl::Status& cause) const {
-  return absl::DataLossError(absl::StrCat(
-      "the variables in ", prefix_, " are damaged at '",
-      absl::Utf8SafeCHexEscape(key), "' (", cause.message(),
-      "): copy the whole SavedModel folder again"));
+  return absl::DataLossError(
+      absl::StrCat("the variables in ", prefix_, " are damaged at '",
+                   absl::Utf8SafeCHexEscape(key), "' (", cause.message(),
+                   "): copy the whole SavedModel folder again"));
 }
 
 absl::StatusOr<std::shared_ptr<Bundle>> Bundle::Open(
@@ -49,12 +49,11 @@ absl::StatusOr<std::shared_ptr<Bundle>> Bundle::Open(
        reader.Next()) {
     const std::string key(reader.key());
     const std::string value(reader.value());
-    const bool is_valid =
-        key == tensorflow::kHeaderEntryKey
-            ? bundle->header_.ParseFromString(value)
-            : bundle->entries_[key].ParseFromString(value) &&
-                  tensorflow::TensorShape::IsValid(
-                      bundle->entries_[key].shape());
+    const bool is_valid = key == tensorflow::kHeaderEntryKey
+                              ? bundle->header_.ParseFromString(value)
+                              : bundle->entries_[key].ParseFromString(value) &&
+                                    tensorflow::TensorShape::IsValid(
+                                        bundle->entries_[key].shape());
     if (!is_valid) return bundle->Damaged(key, Invalid("a bad entry"));
   }
   TFP_RETURN_IF_ERROR(bundle->CheckLengths());

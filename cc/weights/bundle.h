@@ -22,7 +22,8 @@ bool HaveSameBits(const Tensor& a, const Tensor& b);
 
 class Bundle {
  public:
-  static absl::StatusOr<std::shared_ptr<Bundle>> Open(const std::string& prefix);
+  static absl::StatusOr<std::shared_ptr<Bundle>> Open(
+      const std::string& prefix);
   ~Bundle();
 
   const tensorflow::BundleHeaderProto& header() const { return header_; }

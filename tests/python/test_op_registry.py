@@ -17,6 +17,7 @@ OPS = op_def_pb2.OpList.FromString(
 CALLS = {"PartitionedCall", "StatelessIf", "StatelessCase", "StatelessWhile"}
 
 READS = {
+    "DisableCopyOnRead",
     "ReadVariableOp",
     "_ReadVariablesOp",
     "ResourceGather",

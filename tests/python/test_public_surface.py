@@ -13,46 +13,56 @@ from tf_plugin._cli import main
 
 ROOT = Path(__file__).parents[2]
 OPTIONS = "passes skip exclude log unknown"
+WITH_CACHE = "passes skip exclude log cache_mb unknown"
 CHECK = "inputs tolerance strict timeout check_timeout"
 NAMES = {
+    "CacheStats": "hits misses bytes",
     "Check": "subject status reason largest_difference kind signature unreached",
     "Comparison": "difference",
-    "DuplicateWork": "scope twin_scope nodes heavy_ops ops merged reason explanation signatures",
+    "DuplicateWork": "scope twin_scope nodes heavy_ops ops merged reason explanation signatures "
+    "kind remedy lines",
     "Merge": "kind name into op function",
-    "ModelSize": "bytes functions nodes",
+    "ModelSize": "bytes functions nodes folder_bytes weight_bytes",
     "OptimizedGraph": "graph_def stats",
     "OptimizedModel": "source destination before after merged_values inlined_calls "
-    "merged_functions shared_constants outlined_blocks notes verification counts remarks",
+    "merged_functions shared_constants outlined_blocks notes verification counts remarks measured",
+    "Profile": "functions notes",
     "Refusal": "kind name twin op function reason explanation",
     "Remark": "pass_name kind name twin op function heavy reason explanation",
     "RepeatedCode": "kind count size saved_nodes ops scopes function copies node_ops edges",
     "RepeatedConstant": "dtype shape count bytes saved_bytes places",
-    "Report": "model nodes functions duplicate_work repeated_code repeated_constants notes",
+    "Report": "model nodes functions duplicate_work repeated_code repeated_constants notes gains",
     "Run": "run",
     "Signature": "form hash nodes _text",
     "Stats": "nodes_before nodes_after merges refusals remarks",
     "Verification": "checks tolerance strict notes",
+    "combine_saved_models": f"sources destination force verify {CHECK} "
+    "passes skip exclude cache_mb unknown",
     "disable": "",
-    "enable": OPTIONS,
+    "enable": WITH_CACHE,
     "find_repeats": "model",
     "graphs_equal": "a b",
     "optimize_graph": f"graph_def outputs feeds {OPTIONS}",
-    "optimize_saved_model": "source destination outputs feeds signatures_only force verify "
-    f"{CHECK} {OPTIONS}",
+    "optimize_saved_model": "source destination outputs feeds signatures_only signatures freeze "
+    f"force verify measure {CHECK} {WITH_CACHE}",
+    "profile": "quiet",
     "record": "",
-    "session_config": f"config {OPTIONS}",
+    "session_config": f"config {WITH_CACHE}",
     "signature": "graph nodes ops_only",
-    "verify": f"before after {CHECK} outputs feeds signatures_only",
+    "verify": f"before after {CHECK} outputs feeds signatures_only signatures name",
 }
 TESTING = """
 anything assert_graphs_equal assert_no_duplicate_work assert_results_equal assert_same_results
 assert_that assigned_device attr const constant_value contains_only_types ctrl_deps
 find_node_by_name inputs name node_with op optimized_graph out to_graph
 """
-SHARED_FLAGS = f"help outputs feeds signatures-only json {CHECK.replace('_', '-')}"
+CHECK_FLAGS = f"help json {CHECK.replace('_', '-')}"
+SHARED_FLAGS = f"outputs feeds signatures-only signature {CHECK_FLAGS}"
 FLAGS = {
-    "optimize": f"force verify option skip {SHARED_FLAGS}",
-    "verify": SHARED_FLAGS,
+    "optimize": f"force verify option skip freeze measure cache-mb {SHARED_FLAGS}",
+    "combine": f"force verify option skip cache-mb {CHECK_FLAGS}",
+    "verify": f"name {SHARED_FLAGS}",
+    "profile": "help json html",
     "report": "help json html",
     "options": "help",
     "library-path": "help",
@@ -86,9 +96,10 @@ def test_flags(command, capsys):
 def test_options_and_passes(capsys):
     main(["options"])
     text = capsys.readouterr().out
-    assert re.findall(r"\n  (\w+)", text) == ["passes", "skip", "exclude", "log"]
-    passes = ["merge_values", "merge_functions", "trim", "share_constants", "outline"]
-    assert re.findall(r"\n    (\w+)", text) == passes
+    assert re.findall(r"\n  (\w+)", text) == ["passes", "skip", "exclude", "log", "cache_mb"]
+    passes = """tie_tables merge_values hoist merge_functions flatten trim share_constants outline
+    cache share_tensors tie_weights precompute fold_scales"""
+    assert re.findall(r"\n    (\w+)", text) == passes.split()
 
 
 def includes(file):

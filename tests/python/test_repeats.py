@@ -140,7 +140,7 @@ def test_a_saved_model_has_all_three_sections(saved_model):
     assert (top.kind, top.count, top.ops["Cos"]) == ("function", 2, 1)
     (constant,) = report.repeated_constants
     assert (constant.dtype, constant.shape, constant.count) == ("float", [16, 16], 3)
-    assert constant.saved_bytes == 2 * constant.bytes >= 2048
+    assert constant.saved_bytes == constant.bytes >= 1024  # The copy in a function that goes.
 
 
 def test_the_report_predicts_what_the_plugin_merges(saved_model, runs):
@@ -150,9 +150,9 @@ def test_the_report_predicts_what_the_plugin_merges(saved_model, runs):
 
 
 def test_the_model_is_never_executed():
-    calls = []
+    calls, w = [], tf.Variable(1.0)
     function = traced(
-        lambda x: [tf.py_function(calls.append, [x], tf.float32), tf.sin(x) + tf.sin(x)]
+        lambda x: [tf.py_function(calls.append, [x], tf.float32), tf.sin(w) + tf.sin(w)]
     )
     with tf_plugin.record() as runs:
         assert find_repeats(function).duplicate_work[0].ops == {"Sin": 1}

@@ -63,7 +63,7 @@ def test_every_form_of_a_model_gives_the_same_findings(capsys, tmp_path, name):
     link.symlink_to(path.parent)
     for given in [path, *([path.parent, link] if "/" in name else [])]:
         found = json.loads(report(capsys, given, "--json"))
-        assert [work["ops"] for work in found["duplicate_work"]] == [{"Exp": 1}]
+        assert found["duplicate_work"] == []  # Stock Grappler merges the one pair.
         assert [code["scopes"] for code in found["repeated_code"]] == [
             [f"layer{i}" for i in range(4)]
         ]
@@ -183,8 +183,8 @@ def test_names_stay_text_in_the_terminal_and_in_a_browser(capsys, tmp_path, monk
     model.write_bytes(chain(HOSTILE).SerializeToString())
     monkeypatch.setenv("COLUMNS", "300")
     tables = report(capsys, model, "--html", page_path)
-    assert "\x1b" not in tables and HOSTILE.replace("\x1b", r"\x1b") + "0" in tables
-    assert "merges it" in tables
+    assert "\x1b" not in tables and r"script>\x1b[2J[bold]0" in tables
+    assert "tf_plugin.enable()" in tables
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -195,7 +195,8 @@ def test_names_stay_text_in_the_terminal_and_in_a_browser(capsys, tmp_path, monk
         assert requests == [page_path.as_uri()]
         assert page.locator("script, i").count() == 0
         assert page.title() == f"What repeats in {model}"
-        assert page.locator("h2").all_inner_texts()[:3] == [
+        assert page.locator("h2").all_inner_texts()[:4] == [
+            "What each command gives",
             "Duplicate work",
             "Repeated code",
             "Repeated constants",

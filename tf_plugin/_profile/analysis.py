@@ -63,8 +63,9 @@ def _profile(watched: Watched, notes: list[str]) -> ProfiledFunction:
     function = watched.function
     if function is not None and dry_run.is_compiled(function):
         return result(ms, "measured", "xla", ())
-    callees = watched.graph._functions.values()
-    has_xla = any(dry_run.is_compiled(each.cached_definition) for each in callees if hasattr(each, "cached_definition"))
+    has_xla = any(
+        dry_run.is_compiled(each.definition) for each in watched.graph._functions.values()
+    )
     if watched.had_plugin:
         notes.append(f"{watched.name} ran with the plugin on, so its time is what is left.")
     savings = (

@@ -2,15 +2,34 @@
 
 import collections
 import contextlib
+import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+_LOG = re.compile(rb"(profiler_session|save_profile)\.cc:|before absl::InitializeLog")
+
 
 class OpTime(NamedTuple):
     seconds: float
     runs: int
+
+
+@contextlib.contextmanager
+def _without_profilers_log() -> Iterator[None]:
+    """All else that goes to stderr meanwhile is passed on."""
+    with tempfile.TemporaryFile() as held:
+        usual = os.dup(2)
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(usual, 2)
+            os.close(usual)
+            held.seek(0)
+            os.write(2, b"".join(line for line in held if not _LOG.search(line)))
 
 
 @contextlib.contextmanager
@@ -26,14 +45,15 @@ def tracing(keep: Callable[[bytes], None]) -> Iterator[None]:
         is_on = profiler_v2._profiler is None
         try:
             if is_on:
-                session.start(folder, every_op)
+                with _without_profilers_log():
+                    session.start(folder, every_op)
         except tf.errors.OpError:
             is_on = False
         try:
             yield
         finally:
             if is_on:
-                with contextlib.suppress(tf.errors.OpError):
+                with contextlib.suppress(tf.errors.OpError), _without_profilers_log():
                     session.export_to_tb()
         for file in Path(folder).rglob("*.xplane.pb"):
             keep(file.read_bytes())

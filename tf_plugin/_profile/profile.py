@@ -85,7 +85,8 @@ class Profile:
                 f"{each.calls:,}",
                 _ms(each.ms),
                 _ms(each.ms_with_plugin),
-                _XLA.get(each.mode) or (each.prediction if each.ms_with_plugin < each.ms else "no gain"),
+                _XLA.get(each.mode)
+                or (each.prediction if each.ms_with_plugin < each.ms else "no gain"),
                 each.name,
                 str(each.called_at or ""),
             ]
@@ -105,7 +106,12 @@ def _what(repeat: Repeat) -> str:
 
 def _details(function: ProfiledFunction) -> Section:
     rows = [
-        [_ms(each.ms), "\n".join(f"{line}: {line.text}" for line in each.lines), _what(each), each.remedy]
+        [
+            _ms(each.ms),
+            "\n".join(f"{line}: {line.text}" for line in each.lines),
+            _what(each),
+            each.remedy,
+        ]
         for each in function.repeats
     ]
     columns = ["ms", "Where", "What repeats", "Removed by"]

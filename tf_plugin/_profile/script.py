@@ -6,8 +6,10 @@ import os
 import runpy
 import signal
 import sys
-import traceback
+import types
+import zipfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from tf_plugin._profile.profile import Profile, profile
@@ -24,7 +26,9 @@ def run_script(
     target = command[0]
     sys.argv[:] = command
     sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
-    if not (importlib.util.find_spec(target.partition(".")[0]) if is_module else os.path.exists(target)):
+    if not (
+        importlib.util.find_spec(target.partition(".")[0]) if is_module else os.path.exists(target)
+    ):
         raise ValueError(f"there is no {'module' if is_module else 'script'} {target}")
     found = [Profile()]
     with contextlib.ExitStack() as stack:
@@ -44,8 +48,13 @@ def _run(target: str, is_module: bool) -> ExitCode:
     try:
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
-        else:
+        elif os.path.isdir(target) or zipfile.is_zipfile(target):
             runpy.run_path(target, run_name="__main__")
+        else:
+            # run_path would leave the file's name relative, and empty the module at its end.
+            main = sys.modules["__main__"] = types.ModuleType("__main__")
+            main.__file__ = os.path.abspath(target)
+            exec(compile(Path(target).read_bytes(), main.__file__, "exec"), vars(main))
     except SystemExit as stop:
         return stop.code
     except BaseException as error:
@@ -53,6 +62,5 @@ def _run(target: str, is_module: bool) -> ExitCode:
         while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             frames = frames.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
-        traceback.clear_frames(frames)
         return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
     return None

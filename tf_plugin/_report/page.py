@@ -21,7 +21,9 @@ def render(report: Findings) -> str:
         lead, sections = [*lead, tables.nothing_to_gain(report)], []
     elif report.gains:
         rows = [[each.command, each.summary] for each in report.gains]
-        sections.insert(0, tables.Section("What each command gives", "", ["Command", "Gives"], 0, rows))
+        sections.insert(
+            0, tables.Section("What each command gives", "", ["Command", "Gives"], 0, rows)
+        )
     drawings = []
     if blocks := [code for code in report.repeated_code if code.kind == "block"]:
         drawings = ["<h2>The blocks</h2>", _ARROWHEAD]

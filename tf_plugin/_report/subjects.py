@@ -99,7 +99,9 @@ def _traced(name: str, functions: dict[str, Any], notes: list[str]) -> Subject:
         if not dry_run.is_compiled(function)
     ]
     if len(entries) < len(functions):
-        notes.append("XLA compiles it, and removes duplicates itself. The plugin does nothing there.")
+        notes.append(
+            "XLA compiles it, and removes duplicates itself. The plugin does nothing there."
+        )
     return Subject(name, next(iter(functions.values())).graph.as_graph_def(), entries, notes)
 
 

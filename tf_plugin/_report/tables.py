@@ -23,7 +23,9 @@ def heading(report: Findings) -> str:
 
 def is_empty(report: Findings) -> bool:
     shrinks = any(each.after < each.before for each in report.gains)
-    return not (shrinks or report.duplicate_work or report.repeated_code or report.repeated_constants)
+    return not (
+        shrinks or report.duplicate_work or report.repeated_code or report.repeated_constants
+    )
 
 
 def nothing_to_gain(report: Findings) -> str:
@@ -48,7 +50,14 @@ def sections(report: Findings) -> list[Section]:
             "The same ops on other inputs. To share them makes a file smaller, and no call faster."
             if report.repeated_code
             else "Nothing to gain: no function or block repeats.",
-            ["Nodes saved" if is_file else "Spare nodes", "Copies", "Size", "Kind", "Where", "Mostly"],
+            [
+                "Nodes saved" if is_file else "Spare nodes",
+                "Copies",
+                "Size",
+                "Kind",
+                "Where",
+                "Mostly",
+            ],
             3,
             list(map(_code_row, report.repeated_code)),
         ),
@@ -83,7 +92,9 @@ def some_ops(counts: dict[str, int]) -> str:
 def _work_row(work: DuplicateWork) -> list[str]:
     lines = list(map(str, work.lines))
     where = [work.scope, *lines[-1:], *[f"in {', '.join(work.signatures)}"] * bool(work.signatures)]
-    twin = [work.twin_scope, *lines[:-1]] if work.kind == "twins" else [work.explanation, *lines[:-1]]
+    twin = (
+        [work.twin_scope, *lines[:-1]] if work.kind == "twins" else [work.explanation, *lines[:-1]]
+    )
     numbers = f"{work.nodes:,}", f"{work.heavy_ops:,}"
     return [*numbers, "\n".join(where), "\n".join(twin), some_ops(work.ops), work.remedy]
 

@@ -42,7 +42,9 @@ def measure_both(
     if model.folder is not None and not keys:
         raise CannotMeasureError("the model has no signature")
     key = native().DEFAULT_SIGNATURE if native().DEFAULT_SIGNATURE in keys else [*keys, ""][0]
-    entry = entries.of_signature(signatures[key]) if key else entries.of_outputs(model, plan.outputs)
+    entry = (
+        entries.of_signature(signatures[key]) if key else entries.of_outputs(model, plan.outputs)
+    )
     nodes = {node.name: node.attr for node in model.meta_graph.graph_def.node}
     specs = [(name, entry.declared.get(name) or _spec_of(nodes[name])) for name in entry.inputs]
     parameters = parameters_of(specs, entry.facts(model).features)

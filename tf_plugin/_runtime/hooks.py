@@ -32,7 +32,9 @@ def enable(
     native()  # Says what to install, if anything is missing.
     import tensorflow as tf
 
-    options = to_proto(passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown)
+    options = to_proto(
+        passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown
+    )
     native().enable(resolve(options))
     _follow_tensorflows_switch()
     tf.config.optimizer.set_experimental_options({"use_plugin_optimizers": True})
@@ -63,7 +65,9 @@ def session_config(
 
     if config is not None and not isinstance(config, ConfigProto):
         raise TypeError(f"config must be a ConfigProto, not {type(config).__name__}")
-    parameters = to_proto(passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown)
+    parameters = to_proto(
+        passes=passes, skip=skip, exclude=exclude, log=log, cache_mb=cache_mb, **unknown
+    )
     resolve(parameters)  # A bad option is an error here, not a warning in the Session.
     native().register_custom_optimizer()
     _follow_tensorflows_switch()

@@ -10,7 +10,9 @@ def new_kernels_name() -> str:
 
 
 @contextlib.contextmanager
-def kernels_named(name: str, fuse: bool = True, optimize: bool = True, plugins: bool = False) -> Iterator[None]:
+def kernels_named(
+    name: str, fuse: bool = True, optimize: bool = True, plugins: bool = False
+) -> Iterator[None]:
     """TensorFlow keeps a function's graph and kernels for each config, so this makes its own.
 
     Clearing its cache instead would restart the seeded random ops of all the user's functions.

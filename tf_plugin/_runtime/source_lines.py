@@ -76,14 +76,20 @@ def _stack_of(name: str, graph: Any) -> list[Frame]:
             continue
         rest = "/".join(parts[count:])
         rest = rest[body.end() :] if (body := _BODY.match(rest)) else rest
-        inner = (_stack_of(rest, callee) for callee in _callees(op) if rest)
-        if (below := next(filter(None, inner), [])) or not rest or _callees(op):
+        if not rest or _callee_names(op):
+            inner = (_stack_of(rest, callee) for callee in _callees(op))
+            below = next(filter(None, inner), []) if rest else []
             outer = users_frames(op.traceback or ())
             return outer + [frame for frame in below if frame not in outer]
     return []
 
 
+def _callee_names(op: Any) -> list[str]:
+    attrs = op.node_def.attr.values()
+    return sorted(each.name for attr in attrs for each in (attr.func, *attr.list.func) if each.name)
+
+
 def _callees(op: Any) -> list[Any]:
-    named = (each for a in op.node_def.attr.values() for each in (a.func, *a.list.func))
-    functions = (op.graph._get_function(each.name) for each in named if each.name)
-    return [graph for each in functions if (graph := getattr(each, "cached_graph", None))]
+    """Those that were traced. A graph that is made from a FunctionDef knows no lines."""
+    functions = map(op.graph._get_function, _callee_names(op))
+    return [graph for each in functions if (graph := getattr(each, "_cached_graph", None))]

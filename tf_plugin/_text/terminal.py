@@ -60,7 +60,9 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numeric: Contai
         widths[max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))] -= 1
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, column in enumerate(columns):
-        grid.add_column(column, justify="right" if index in numeric else "left", width=widths[index])
+        grid.add_column(
+            column, justify="right" if index in numeric else "left", width=widths[index]
+        )
     for row in cells:
         grid.add_row(*row)
     output = io.StringIO()

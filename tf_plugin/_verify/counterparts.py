@@ -54,7 +54,9 @@ def _show_part(source: Any, whole: Any, prefix: str) -> None:
     if main := wanted.get(default) or next(iter(wanted.values()), None):
         common = signatures[default]
         outputs = _below(prefix, common.outputs)
-        own[COMMON] = type(main)(inputs=common.inputs, outputs=outputs, method_name=main.method_name)
+        own[COMMON] = type(main)(
+            inputs=common.inputs, outputs=outputs, method_name=main.method_name
+        )
         source.signature_def[COMMON].CopyFrom(main)
         for key in set(common.inputs) - set(main.inputs):
             unused = source.signature_def[COMMON].inputs[key]

@@ -41,7 +41,9 @@ def models_in(proto: Any, file: str, numbering: Any, prefix: str = "") -> dict[s
     if not is_saved_model(file):
         return {"": _seeded(tf.compat.v1.MetaGraphDef(graph_def=proto), None, numbering, None)}
     return {
-        ",".join(sorted(each.meta_info_def.tags)): _seeded(each, folder_of(file), numbering, proto)._replace(prefix=prefix)
+        ",".join(sorted(each.meta_info_def.tags)): _seeded(
+            each, folder_of(file), numbering, proto
+        )._replace(prefix=prefix)
         for each in proto.meta_graphs
     }
 

@@ -38,7 +38,7 @@ def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan
     if not has_objects and not plan.signatures_only:
         names |= {*served[0].variables, *served[0].tables}
     old, new = ({each.filename for each in model.meta_graph.asset_file_def} for model in models)
-    if models[1].is_frozen and (old or new):  # It gives equal assets one name, and others their own.
+    if models[1].is_frozen and (old or new):  # It may have renamed its assets.
         names -= served[0].paths()
         new = set() if models[1].prefix else new
     if not names and not old & new:

@@ -20,7 +20,12 @@ from tf_plugin._verify.inputs import Trials, parameters_of
 from tf_plugin._verify.jobs import DECLARED_DIFFERENTLY, MISSING, Job
 from tf_plugin._verify.models import Model
 from tf_plugin._verify.plan import Plan
-from tf_plugin._verify.served_state import compare_loaded, compare_savers, goes_by_objects, paired_state
+from tf_plugin._verify.served_state import (
+    compare_loaded,
+    compare_savers,
+    goes_by_objects,
+    paired_state,
+)
 from tf_plugin._verify.sessions import Served
 
 _OUTPUTS = "outputs"

@@ -56,7 +56,9 @@ def verify(
     with errors_in_one_line():
         chosen = as_names(signatures, "signatures")
         only = signatures_only or bool(chosen)
-        plan = Plan(inputs, kept, fed, only, tolerance, strict, timeout, check_timeout, chosen, name)
+        plan = Plan(
+            inputs, kept, fed, only, tolerance, strict, timeout, check_timeout, chosen, name
+        )
         return verify_sources(os.fsdecode(before), os.fsdecode(after), plan, lambda _: None)
 
 
@@ -148,7 +150,9 @@ def _stages(
     python = [
         FunctionChecks(pair, plan, judge, scratch.new_folder)
         for pair in pairs.values()
-        if len(old) == 1 and pair[0].meta_graph.HasField("object_graph_def") and not pair[1].is_frozen
+        if len(old) == 1
+        and pair[0].meta_graph.HasField("object_graph_def")
+        and not pair[1].is_frozen
     ]
     if pairs:
         plan.given.check_names(

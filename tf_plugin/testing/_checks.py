@@ -68,9 +68,7 @@ def assert_no_duplicate_work(
     with traced(fn, args) as program:
         # Fusing one twin with its consumer would hide that the two do the same work.
         execution = program.observe(on, fuse=False)
-    findings = [
-        work for graph in _unfused_graphs(execution) for work in twins_in(graph)
-    ]
+    findings = [work for graph in _unfused_graphs(execution) for work in twins_in(graph)]
     if found := [_describe(work) for work in findings if work.reason in ("", *_UNSEEN)]:
         headline = f"fn may do duplicate work with the plugin {'on' if on else 'off'}"
         raise AssertionError(listing(headline, found))

@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 import tensorflow as tf
+from saved_models.tools import X, products, served, v1
 
 import tf_plugin
 from freezing.test_final_weights import TEXT, WORDS, lookup
 from freezing.tools import Written, normal, saved, saved_session, variable
-from saved_models.tools import X, products, served, v1
 from tf_plugin._cli import main
 
 

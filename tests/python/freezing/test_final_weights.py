@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
+from random_programs.check import control_flow
+from saved_models.tools import X, fn, graph_bytes, module, products, v1
 
 import tf_plugin
 from freezing.tools import frozen, normal, saved, saved_session, variable
-from random_programs.check import control_flow
-from saved_models.tools import X, fn, graph_bytes, module, products, v1
 
 WORDS = tf.TensorSpec([None], tf.string, "x")
 TEXT = {"x": np.array([b"b", b"z", b"a"], object)}
@@ -134,7 +134,9 @@ def lookup(kind, folder, name, words="abc"):
     else:
         contents = tf.lookup.KeyValueTensorInitializer(list(words), tf.range(3, dtype=tf.int64))
     if kind != "restored":
-        return tf.lookup.StaticHashTable(contents, -1, experimental_is_anonymous=kind == "anonymous")
+        return tf.lookup.StaticHashTable(
+            contents, -1, experimental_is_anonymous=kind == "anonymous"
+        )
     table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
     table.insert(["a"], [ord(words[0])])
     return table

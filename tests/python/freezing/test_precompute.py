@@ -4,9 +4,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from saved_models.tools import X, products
 
 from freezing.tools import frozen, normal, saved, variable
-from saved_models.tools import X, products
 
 IMAGE = tf.TensorSpec([None, 5, 5, 3], name="x")
 PIXELS = {"x": normal(2, 5, 5, 3)}
@@ -47,9 +47,23 @@ def test_the_budget_goes_where_it_saves_most(tmp_path):
         source = saved(tmp_path, body, spec, name=str(cache_mb), all=[cheap, costly])
         result = frozen(source, {"x": normal(1, 500) ** 2}, cache_mb=cache_mb)
         growth = result.result.after.weight_bytes - result.result.before.weight_bytes
-        assert result.ops["Cast"] == casts and growth <= (64 if cache_mb is None else cache_mb) * 1e6
+        assert (
+            result.ops["Cast"] == casts and growth <= (64 if cache_mb is None else cache_mb) * 1e6
+        )
         assert result.ops["MatMul"] == (3 if cache_mb == 0 else 2)
         assert result.reasons("precompute") == ({"over_budget"} if casts else set())
+
+
+def test_packed_weights_are_unpacked_past_a_guard(tmp_path):
+    packed = tf.Variable(np.arange(8, dtype="int8").reshape(4, 2))
+
+    def body(x):
+        halves = tf.stack(
+            [tf.bitwise.bitwise_and(packed, 3), tf.bitwise.right_shift(packed, 2)], -1
+        )
+        return x @ tf.cast(tf.reshape(halves, [4, 4]), "float32")
+
+    assert frozen(saved(tmp_path, body, packed=packed)).shapes() == [(4, 4)]
 
 
 def test_what_is_random_failing_excluded_or_a_broadcast_stays(tmp_path):
@@ -120,20 +134,26 @@ LEFT = {
 
 @pytest.mark.parametrize("cases", [FOLDED, LEFT], ids=["folded", "left"])
 def test_scales_beside_a_kernel(tmp_path, cases):
-    held = {name: [variable(2, 2, 3, 3, seed=i), moments(3), moments(9)] for i, name in enumerate(cases)}
+    held = {
+        name: [variable(2, 2, 3, 3, seed=i), moments(3), moments(9)] for i, name in enumerate(cases)
+    }
 
     def body(x):
         return {name: case(x, *held[name]) for name, case in cases.items()}
 
     result = frozen(saved(tmp_path, body, IMAGE, all=held), PIXELS)
     assert result.counts["folded_scales"] == (len(FOLDED) if cases is FOLDED else 0)
-    assert result.reasons("fold_scales") == (set() if cases is FOLDED else {"fails", "shared_kernel"})
+    assert result.reasons("fold_scales") == (
+        set() if cases is FOLDED else {"fails", "shared_kernel"}
+    )
 
 
 def test_a_keras_model_serves_in_tfsm_layer_and_tflite(tmp_path):
     nn = keras.layers
     layers = [nn.Conv2D(4, 2), nn.BatchNormalization(), nn.ReLU(), nn.Reshape([16, 4])]
-    model = keras.Sequential([keras.Input([5, 5, 3], 2, name="x"), *layers, nn.LSTM(3), nn.Dense(2)])
+    model = keras.Sequential(
+        [keras.Input([5, 5, 3], 2, name="x"), *layers, nn.LSTM(3), nn.Dense(2)]
+    )
     model.layers[-1].enable_lora(1)
     model.set_weights([normal(*w.shape, seed=i) ** 2 / 4 for i, w in enumerate(model.weights)])
     model.export(tmp_path / "model", input_signature=[tf.TensorSpec([2, 5, 5, 3], name="x")])

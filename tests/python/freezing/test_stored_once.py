@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from random_programs.check import control_flow
+from saved_models.tools import X, fn, module, v1
 
 import tf_plugin
 from freezing.tools import normal, saved, saved_session, stored_tensors, variable
-from random_programs.check import control_flow
-from saved_models.tools import X, fn, module, v1
 
 BIG = normal(4, 2000)
 

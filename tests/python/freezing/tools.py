@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from saved_models.tools import X, graph_bytes, served, v1
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import tf_plugin
-from saved_models.tools import X, graph_bytes, served, v1
 from tf_plugin.testing import assert_results_equal
 
 

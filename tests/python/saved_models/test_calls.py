@@ -91,7 +91,7 @@ def test_calls_are_followed_up_to_a_stated_limit(tmp_path, depth, calls_each, li
     source = tmp_path / "in.pb"
     source.write_bytes(nested_calls(depth, calls_each).SerializeToString())
     report = tf_plugin.find_repeats(source)
-    assert report.duplicate_work
+    assert bool(report.duplicate_work) == bool(limit)  # Within it, stock Grappler merges the pair.
     assert [limit in note and "limit" in note for note in report.notes] == [True] * bool(limit)
     result = tf_plugin.optimize_saved_model(source, tmp_path / "out.pb", outputs="y")
     assert result.merged_values > 0
