@@ -27,7 +27,7 @@ CC_FILES = $(shell find cc entry python tests benchmarks examples -name '*.cc' -
 	googletest chromium clang-tools clean
 
 demo: build
-	$(PY) examples/shared_backbone.py
+	$(PY) -m benchmarks.demo
 
 $(VENV)/ready: requirements-dev.txt requirements-no-deps.txt
 	$(PYTHON) -m venv $(VENV)

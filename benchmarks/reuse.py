@@ -26,12 +26,13 @@ def _build(name: str, arguments: argparse.Namespace) -> Any:
     tf.get_logger().setLevel("ERROR")
     import keras
 
+    from benchmarks import workloads
     from benchmarks.reuse_programs import PROGRAMS
 
     keras.utils.set_random_seed(0)
     warnings.filterwarnings("ignore", ".*model.quantize")
     with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each quantization.
-        return PROGRAMS[name](arguments.batch)
+        return PROGRAMS[name](arguments.batch) if name in PROGRAMS else getattr(workloads, name)(keras)
 
 
 def _first_call(body: Any, args: Any, plugin: bool = False, xla: bool = False) -> Any:
@@ -91,10 +92,20 @@ def live(name: str, arguments: argparse.Namespace) -> list[float | None]:
     calls = {"stock": form("as_written"), "plugin": form("as_written", plugin=True)}
     calls["hand"] = form("by_hand")
     with contextlib.suppress(tf.errors.InvalidArgumentError):
-        calls["xla"] = form("as_written", xla=True)
+        calls["xla"] = not arguments.no_xla and form("as_written", xla=True)
     gains = _speedups({key: call for key, call in calls.items() if call}, arguments.seconds)
     hand = gains.get("hand")
     return [gains["plugin"], hand, hand and gains["plugin"] / hand, gains.get("xla")]
+
+
+def of_plugin(name: str, arguments: argparse.Namespace, seconds: float) -> float:
+    """Its speed-up alone."""
+    import tf_plugin
+
+    programs = [_build(name, arguments) for _ in range(2)]
+    tf_plugin.enable()
+    stock, plugin = (_first_call(p.as_written, p.args, bool(on)) for on, p in enumerate(programs))
+    return _speedups({"stock": stock, "plugin": plugin}, seconds)["plugin"]
 
 
 def _peak(name: str, arguments: argparse.Namespace, plugin: bool) -> float:
@@ -145,6 +156,7 @@ def main() -> None:
     parser.add_argument("--table", choices=list(HEADINGS), default="live")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1, help="0 for TensorFlow's default")
+    parser.add_argument("--no-xla", action="store_true", help="GPT-2 takes minutes to compile")
     parser.add_argument("--seconds", type=float, default=10, help="of timing, for each program")
     arguments = parser.parse_args()
     if not set(arguments.names) <= set(PROGRAMS):

@@ -69,7 +69,8 @@ def _call_times(folders: list[str], x: Any, seconds: float) -> list[float]:
     want = calls[0]()
     for call in calls:
         np.testing.assert_allclose(call()[0], want[0], rtol=1e-3, atol=1e-4)
-    rounds, deadline = [], time.monotonic() + seconds
+    rounds: list[list[float]] = []
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline or len(rounds) < 5:
         times = []
         for call in calls:

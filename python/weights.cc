@@ -34,6 +34,7 @@ py::tuple FreezeParts(const std::vector<Part>& parts, const Options& options,
                       const std::string& checkpoint,
                       const py::function& progress) {
   std::vector<FreezeSource> sources;
+  sources.reserve(parts.size());
   for (const auto& [name, model, prefix, assets] : parts)
     sources.push_back({name, &model->saved_model(), prefix, assets});
   const RewriteRequest request{options,

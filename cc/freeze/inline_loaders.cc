@@ -188,9 +188,11 @@ absl::Status ReplaceRestores(const std::string& checkpoint,
 
 absl::Status InlineLoaders(MetaGraphDef& model, const std::string& checkpoint,
                            std::string_view key_prefix, Freezing& freezing) {
+  const auto objects = std::move(*model.mutable_object_graph_def());
   KeepMainGraphOnly(model);
   TFP_RETURN_IF_ERROR(KeepOnlyWhatServes(model, freezing.named_by_user));
   return ServingModel::Edit(model, freezing, [&](ServingModel& serving) {
+    TFP_RETURN_IF_ERROR(RestoreCaptured(objects, checkpoint, key_prefix, serving));
     TFP_RETURN_IF_ERROR(InlineLoadingCalls(serving));
     TFP_RETURN_IF_ERROR(ReplaceRestores(checkpoint, key_prefix, serving));
     TFP_RETURN_IF_ERROR(RemoveDeadCode(serving));

@@ -224,7 +224,8 @@ int Needs::count(Value value) const {
 void Needs::ChangeOutputsInUse(Value value, int step,
                                std::vector<Value>& pending) {
   const std::vector<Value>& operands = values_[value].operands;
-  if ((outputs_in_use_[value.node] += step) == (step > 0 ? 1 : 0))
+  outputs_in_use_[value.node] += step;
+  if (outputs_in_use_[value.node] == (step > 0 ? 1 : 0))
     pending.insert(pending.end(), operands.begin(), operands.end());
 }
 
@@ -233,7 +234,8 @@ int64_t Needs::Change(std::vector<Value> pending, int step) {
   while (!pending.empty()) {
     const Value value = pending.back();
     pending.pop_back();
-    if ((counts_[value] += step) != (step > 0 ? 1 : 0) ||
+    counts_[value] += step;
+    if (counts_[value] != (step > 0 ? 1 : 0) ||
         stored_.contains(value))
       continue;
     if (values_[value].weight != kNoWeight)

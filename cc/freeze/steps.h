@@ -12,6 +12,11 @@ namespace tf_plugin {
 absl::Status InlineLoaders(MetaGraphDef& model, const std::string& checkpoint,
                            std::string_view key_prefix, Freezing& freezing);
 
+// Restores the variables that only the source's object graph would.
+absl::Status RestoreCaptured(const tensorflow::SavedObjectGraph& objects,
+                             const std::string& checkpoint,
+                             std::string_view key_prefix, ServingModel& model);
+
 // Makes resource variables of the TF1 variables that only a restore writes.
 absl::Status ConvertRefVariables(ServingModel& model);
 

@@ -166,7 +166,7 @@ absl::StatusOr<WhilePlan> PlanWhile(const FunctionDef& body,
   TFP_ASSIGN_OR_RETURN(
       const WhilePlan trial,
       PlanInlined(*plain.body, condition, writes, module, paths));
-  if (!GainsFromInlining(trial, plain, *paths)) return plain;
+  if (!paths || !GainsFromInlining(trial, plain, *paths)) return plain;
   TFP_ASSIGN_OR_RETURN(WhilePlan plan, PlanInlined(*plain.body, condition,
                                                    writes, module, paths));
   return plan.motion.values.empty() ? std::move(plain) : std::move(plan);

@@ -72,7 +72,7 @@ class Sweep {
     }
     if (whiles.empty() && !view.frames().has_loops()) return absl::OkStatus();
     if (!writes_)
-      writes_.emplace(library_, module_.groups(), module_.effects());
+      writes_ = std::make_unique<WriteFinder>(library_, module_.groups(), module_.effects());
     module_.cost();  // Before any function is added.
     const std::vector<NodeFacts> facts = GatherFacts(view, module_.effects());
     // Trips must not come to share a buffer that something writes into.
@@ -131,7 +131,7 @@ class Sweep {
 
   Module& module_;
   Library& library_;
-  std::optional<WriteFinder> writes_;
+  std::unique_ptr<WriteFinder> writes_;
   std::vector<bool> is_stale_;
   bool changed_ = false;
 };

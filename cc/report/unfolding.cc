@@ -122,8 +122,8 @@ class Unfolder {
     FunctionId function;
     Program::Body& body;
     Scope scope;
-    absl::flat_hash_map<Port, Value> fed = {};
-    absl::flat_hash_map<NodeId, Result> results = {};
+    absl::flat_hash_map<Port, Value> fed;
+    absl::flat_hash_map<NodeId, Result> results;
   };
 
   int Number(Tag tag, std::initializer_list<int> head,
@@ -138,10 +138,10 @@ class Unfolder {
     numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
     return Number(kList, {}, numbers);
   }
-  int Named(std::string text) {
+  int Named(const std::string& text) {
     auto& texts = program_.numbering_.texts;
     const int next = static_cast<int>(texts.size());
-    return Number(kNamed, {texts.emplace(std::move(text), next).first->second});
+    return Number(kNamed, {texts.emplace(text, next).first->second});
   }
   static Numbers NumbersOf(const Values& values) {
     Numbers numbers;
@@ -243,7 +243,7 @@ absl::StatusOr<int> Unfolder::Label(Frame& frame, NodeId id) {
   if (node.role() == Role::kPlaceholder ||
       (shared != nullptr && shared->s().empty()))
     AppendText(node.name(), text);
-  const int label = Named(std::move(text));
+  const int label = Named(text);
   if (!names_function) frame.body.labels[id] = label;
   return label;
 }

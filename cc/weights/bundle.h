@@ -37,6 +37,8 @@ class Bundle {
   // `slice` is as RestoreV2 takes it. Damage is an error that names the key.
   absl::StatusOr<Tensor> Read(const std::string& key,
                               const std::string& slice = {});
+  // Serialized; empty if it has none.
+  absl::StatusOr<std::string> ReadObjectGraph();
   // Reads what has not been read yet, for its checksums.
   absl::Status CheckRest(const Progress& progress);
 

@@ -138,11 +138,8 @@ class BundleCopier {
 }  // namespace
 
 absl::Status CheckIsWhole(const std::string& checkpoint) {
-  constexpr const char* kObjectGraph = "_CHECKPOINTABLE_OBJECT_GRAPH";
   TFP_ASSIGN_OR_RETURN(const auto bundle, Bundle::Open(checkpoint));
-  return bundle->entries().count(kObjectGraph) > 0
-             ? bundle->Read(kObjectGraph).status()
-             : absl::OkStatus();
+  return bundle->ReadObjectGraph().status();
 }
 
 absl::StatusOr<std::vector<SharedTensor>> ShareTensors(

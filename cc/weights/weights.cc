@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/match.h"
 #include "cc/weights/bundle.h"
 #include "tensorflow/core/public/session.h"
 #include "tensorflow/core/util/tensor_bundle/tensor_bundle.h"
-#include "tsl/platform/hash.h"
 
 namespace tf_plugin {
 namespace {
@@ -74,7 +74,7 @@ absl::StatusOr<WeightId> Weights::Add(const WeightPlace& place,
     tensor->shape().AsProto(&weight.shape);
     weight.bytes = static_cast<int64_t>(tensor->TotalBytes());
     if (tensorflow::DataTypeCanUseMemcpy(weight.dtype))
-      checksum = tsl::Hash64(tensor->tensor_data().data(), weight.bytes);
+      checksum = absl::HashOf(tensor->tensor_data());
   }
   std::vector<WeightId>& alike = by_checksum_[absl::StrCat(
       checksum, " ", weight.dtype, " ", weight.shape.SerializeAsString())];
@@ -110,6 +110,11 @@ absl::StatusOr<WeightId> Weights::Compute(const GraphDef& graph,
     TFP_RETURN_IF_ERROR(writer.Finish());
   }
   return Add(place, "precomputed");
+}
+
+absl::StatusOr<std::string> Weights::ObjectGraphOf(const std::string& prefix) {
+  TFP_ASSIGN_OR_RETURN(const auto bundle, BundleAt(prefix));
+  return bundle->ReadObjectGraph();
 }
 
 absl::StatusOr<TensorProto> Weights::AsProto(WeightId id) {

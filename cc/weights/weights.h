@@ -48,6 +48,8 @@ class Weights {
   absl::StatusOr<WeightId> Compute(const GraphDef& graph, const Feeds& feeds,
                                    const std::string& fetch);
 
+  // Serialized; empty if the checkpoint has none.
+  absl::StatusOr<std::string> ObjectGraphOf(const std::string& prefix);
   absl::StatusOr<TensorProto> AsProto(WeightId id);
   // Of a float or double tensor.
   absl::StatusOr<bool> IsFinite(WeightId id);

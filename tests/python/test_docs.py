@@ -1,5 +1,6 @@
 """Runs the examples of each page, in order and in one folder."""
 
+import itertools
 import os
 import re
 import sys
@@ -18,10 +19,23 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def assert_shows(shown, printed):
+    """Line for line, but for figures and the width of columns. A page may leave lines out."""
+
+    def words(text):
+        lines = re.sub(r"\d[\d,.]*|─+", "#", text).splitlines()
+        return [line.split() for line in lines if line.strip() not in ("", "...")]
+
+    remaining = iter(words(printed))
+    assert [line for line in words(shown) if line not in remaining] == [], printed
+
+
 def as_script(page):
     """One test module, since the page's examples can be tests themselves."""
-    parts = ["import subprocess"]
-    for language, code in blocks(page):
+    parts = ["import subprocess\nfrom test_docs import assert_shows"]
+    for (before, _), (language, code) in itertools.pairwise([("", ""), *blocks(page)]):
+        if (before, language) == ("sh", "text"):
+            parts.append(f"assert_shows({code!r}, done.stdout)")
         assert language in ("python", "sh", "cpp", "text"), f"an example in '{language}' is not run"
         if language == "python":
             parts.append(code)
@@ -29,7 +43,9 @@ def as_script(page):
             if line and not line.startswith(BUILDS):
                 # This suite is one of the targets.
                 command = re.sub("^make ", f"make -C {ROOT} --dry-run ", line)
-                parts.append(f"subprocess.run({command!r}, shell=True, check=True)")
+                output = "stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True"
+                parts.append(f"done = subprocess.run({command!r}, shell=True, {output})")
+                parts.append("assert done.returncode == 0, done.stdout")
     return "\n".join(parts) if parts[1:] else None
 
 
@@ -46,7 +62,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     monkeypatch.chdir(tmp_path)
-    result = run_after_import("import pytest; exit(pytest.main(['-q', 'test_page.py']))", PATH=path)
+    result = run_after_import("import pytest; exit(pytest.main(['-q', 'test_page.py']))", PATH=path, COLUMNS="140")
     assert " passed" in result.stdout
 
 

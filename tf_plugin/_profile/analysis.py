@@ -32,7 +32,8 @@ def analyse(watcher: Watcher) -> tuple[list[ProfiledFunction], list[str]]:
     ran.sort(key=lambda each: -totals[id(each)])
     least = _LEAST_SHARE * sum(totals.values())
     hot = [each for each in ran[:_MOST_FUNCTIONS] if totals[id(each)] >= least]
-    functions, notes = [], []
+    functions = []
+    notes: list[str] = []
     for each in hot:
         try:
             functions.append(_profile(each, notes))
@@ -164,7 +165,8 @@ def _measure(watched: Watched, savings: Savings) -> tuple[float, int] | None:
 
     held = native().counts_of_cache()[2]
     with contextlib.suppress(tf.errors.OpError), record.stop_recording():
-        timers, ratios = [timer(passes=[]), timer(cache=True)], []
+        timers = [timer(passes=[]), timer(cache=True)]
+        ratios: list[float] = []
         deadline = time.perf_counter() + _SECONDS_MEASURING
         while len(ratios) < 3 or (time.perf_counter() < deadline and len(ratios) < 100):
             # Each changes how a tied table is read, so its first call does not count.

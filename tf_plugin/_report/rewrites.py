@@ -71,11 +71,11 @@ def constants_shared(
     """Each with what the rewrite saves of it."""
     left: dict[Any, int] = collections.Counter()
     for each in after:
-        left[each.dtype, *each.shape] += each.saved_bytes
-    shared = []
+        left[each.dtype, tuple(each.shape)] += each.saved_bytes
+    shared: list[RepeatedConstant] = []
     for each in reversed(before):
-        unsaved = min(each.saved_bytes, left[each.dtype, *each.shape])
-        left[each.dtype, *each.shape] -= unsaved
+        unsaved = min(each.saved_bytes, left[each.dtype, tuple(each.shape)])
+        left[each.dtype, tuple(each.shape)] -= unsaved
         if unsaved < each.saved_bytes:
             shared.insert(0, dataclasses.replace(each, saved_bytes=each.saved_bytes - unsaved))
     return shared

@@ -82,7 +82,8 @@ def _files_of(
     part: Part, assets: dict[str, str], wanted: set[str], request: Request
 ) -> tuple[dict[str, str], list[str]]:
     """Those to copy, with their new names, and those for which a combined model has no place."""
-    copies, left = {}, []
+    copies: dict[str, str] = {}
+    left = []
     for file in companions(part.files, request):
         below = file.removeprefix(_ASSETS)
         owner = below if below in assets else below.partition("/")[0]

@@ -56,7 +56,8 @@ def optimize_saved_model(
     those of signatures; a GraphDef's default outputs are the nodes that nothing consumes. `freeze`
     is your word that the weights are final, and that only signatures will be called. With
     `verify`, both models are run and compared first, as by `tf_plugin.verify`, whose keywords
-    apply. `measure` loads and calls both in fresh processes. Any problem is a ValueError, and leaves `destination` as it was.
+    apply. `measure` loads and calls both in fresh processes. Any problem is a ValueError, and
+    leaves `destination` as it was.
     """
     kept, fed = as_names(outputs, "outputs"), as_names(feeds, "feeds")
     chosen = as_names(signatures, "signatures")

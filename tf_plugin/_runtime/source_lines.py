@@ -46,7 +46,7 @@ def current_line() -> Frame | None:
     frame: Any = sys._getframe()
     while frame is not None and not _is_users(frame.f_code.co_filename):
         frame = frame.f_back
-    return frame and (frame.f_code.co_filename, frame.f_lineno)  # type: ignore[no-any-return]
+    return frame and (frame.f_code.co_filename, frame.f_lineno)
 
 
 def as_line(frame: Frame) -> SourceLine:

@@ -124,7 +124,8 @@ def verify_parts(
     sources: dict[str, str], combined: str, plan: Plan, scratch: Scratch, progress: Progress
 ) -> Verification:
     """Checks a combined model against each of its sources, which go by their names."""
-    checks, notes = [], []
+    checks = []
+    notes: list[str] = []
     for name, file in sources.items():
         part = verify_files(file, combined, dataclasses.replace(plan, name=name), scratch, progress)
         notes += part.notes

@@ -69,6 +69,19 @@ def test_a_merged_value_is_sent_once_to_each_device_that_needs_it():
     assert ours == (stock[0], stock[1] - 1, stock[2] - 2)
 
 
+def test_a_cached_product_stays_on_its_device_and_follows_a_write():
+    with tf.device("GPU:1"):
+        w = tf.Variable(X)
+    function = tf.function(lambda x: product(x, product(w, w, "GPU:1"), "GPU:1"), autograph=False)
+    tf_plugin.enable(cache_mb=1)
+    for value in (X, X + 1):
+        w.assign(value)
+        for _ in range(8):
+            take_product_count()
+            assert np.array_equal(function(tf.constant(X)), X @ value @ value)
+        assert take_product_count() == 1
+
+
 def test_mirrored_strategy_merges_within_each_replica():
     reduction = tf.distribute.ReductionToOneDevice("CPU:0")
     strategy = tf.distribute.MirroredStrategy(["GPU:0", "GPU:1"], reduction)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -174,6 +175,16 @@ def test_a_model_that_was_loaded_and_saved_again(tmp_path):
     tf.saved_model.save(loaded, str(tmp_path / "resaved"), dict(loaded.signatures))
     again = tf.saved_model.load(str(tmp_path / "resaved")).signatures["serving_default"]
     np.testing.assert_array_equal(again(x=TEXT["x"])["output_0"], 2 * w.numpy()[[2, 0, 1]])
+
+
+def test_a_keras_3_model_that_only_pythons_loader_restores(tmp_path):
+    model = keras.Sequential([keras.Input([4]), keras.layers.Dense(3), keras.layers.Dense(2)])
+    model.compile("adam", "mse")
+    model.optimizer.build(model.weights)
+    tf.saved_model.save(model, str(tmp_path / "model"))
+    tf_plugin.optimize_saved_model(tmp_path / "model", tmp_path / "pruned", signatures_only=True)
+    for name in ("model", "pruned"):
+        assert frozen(tmp_path / name, {"inputs": X.numpy()}).shapes() == [(2,), (3,), (3, 2), (4, 3)]
 
 
 def test_checks_still_fail_and_twin_checks_merge(tmp_path):

@@ -59,7 +59,7 @@ def test_a_damaged_shard_is_an_error_and_nothing_is_written(tmp_path, copies, fr
     data = bytearray(shard.read_bytes())
     data[BIG.nbytes // 2] ^= 1
     shard.write_bytes(data)
-    with pytest.raises(ValueError, match="variables in .* are damaged at 'held/all/1/0"):
+    with pytest.raises(ValueError, match=r"variables in .* are damaged at 'held/all/1/0"):
         tf_plugin.optimize_saved_model(source, tmp_path / "out", freeze=freeze)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
