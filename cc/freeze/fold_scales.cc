@@ -43,6 +43,7 @@ class ScaleFolder {
       }
     }
     for (auto& [id, body] : bodies_) {
+      BypassSteps(body);
       InsertBiases(body);
       TFP_RETURN_IF_ERROR(model_.Apply(id, body.edits));
     }
@@ -53,6 +54,7 @@ class ScaleFolder {
   struct Body {
     Edits edits;
     std::vector<std::pair<NodeId, Port>> biases;  // Each after its product.
+    std::vector<NodeId> steps;
   };
 
   // The values that the products and their steps would no longer take.
@@ -124,6 +126,7 @@ class ScaleFolder {
       NodeDef identity = TypedNode("Identity", old.name(), TypeAttr(old));
       identity.set_device(old.device());
       RecordShape(RecordedShape(old, 0), identity);
+      changes.steps.push_back(id);
       edits.Redefine(id, std::move(identity));
       edits.SetInputs(id, {view.inputs(id)[input]});
       for (const Port other : view.inputs(id)) {
@@ -133,6 +136,21 @@ class ScaleFolder {
       }
     }
     return absl::OkStatus();
+  }
+
+  // Grappler fuses no activation with a product across an Identity.
+  static void BypassSteps(Body& body) {
+    Edits& edits = body.edits;
+    absl::flat_hash_map<Port, Port> sources;
+    for (const NodeId step : body.steps) {
+      Port source{step, 0};
+      while (edits.definition(source.node).op() == "Identity" &&
+             edits.inputs(source.node).size() == 1 &&
+             edits.view().node(source.node).pin != Pin::kFed)
+        source = edits.inputs(source.node)[0];
+      sources[{step, 0}] = source;
+    }
+    edits.ReplaceUses(sources);
   }
 
   static void InsertBiases(Body& body) {

@@ -192,7 +192,8 @@ class BlockCacher {
     std::vector<NodeId> pending;
     for (NodeId id = 0; id < view_.size(); ++id) {
       const Node& node = view_.node(id);
-      if (node.role() == Role::kResult || node.pin == Pin::kOutputs)
+      // Grappler lists a guard among the outputs, though nobody gets it.
+      if (node.role() == Role::kResult || (node.pin == Pin::kOutputs && !node.def->attr().contains(kPreserveAttr)))
         pending.push_back(id);
     }
     while (!pending.empty()) {

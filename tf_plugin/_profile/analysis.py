@@ -21,7 +21,7 @@ from tf_plugin._verify.jobs import first_line
 _MOST_FUNCTIONS = 10
 # Of the time in all graphs, and of one call.
 _LEAST_SHARE = 0.02
-_SECONDS_MEASURING = 1.0
+_SECONDS_MEASURING = 2.0
 _MOST_SECONDS_TO_CALL_AGAIN = 2.0
 
 
@@ -166,11 +166,11 @@ def _measure(watched: Watched, savings: Savings) -> tuple[float, int] | None:
     held = native().counts_of_cache()[2]
     with contextlib.suppress(tf.errors.OpError), record.stop_recording():
         timers = [timer(passes=[]), timer(cache=True)]
-        ratios: list[float] = []
+        rounds: list[list[float]] = []
         deadline = time.perf_counter() + _SECONDS_MEASURING
-        while len(ratios) < 3 or (time.perf_counter() < deadline and len(ratios) < 100):
-            # Each changes how a tied table is read, so its first call does not count.
-            stock, plugin = (each() and each() for each in timers)
-            ratios.append(plugin / stock)
-        return statistics.median(ratios), native().counts_of_cache()[2] - held
+        while len(rounds) < 3 or (time.perf_counter() < deadline and len(rounds) < 100):
+            # Each changes how a tied table is read, so the first of two calls is slow.
+            rounds.append([min(each(), each()) for each in timers])
+        ratio = statistics.median(plugin / stock for stock, plugin in rounds)
+        return ratio, native().counts_of_cache()[2] - held
     return None

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from saved_models.tools import X, products
+from saved_models.tools import X
 
 from freezing.tools import frozen, normal, saved, variable
 
@@ -158,7 +158,7 @@ def test_a_keras_model_serves_in_tfsm_layer_and_tflite(tmp_path):
     model.set_weights([normal(*w.shape, seed=i) ** 2 / 4 for i, w in enumerate(model.weights)])
     model.export(tmp_path / "model", input_signature=[tf.TensorSpec([2, 5, 5, 3], name="x")])
     result = frozen(tmp_path / "model", PIXELS, verify=True, strict=True)
-    assert result.counts["folded_scales"] and "Conv2D" not in products(result.executed)
+    assert result.counts["folded_scales"] and not {"Conv2D", "Relu"} & set(result.executed)
 
     want = model(PIXELS["x"])
     got = nn.TFSMLayer(result.path)(PIXELS["x"])
