@@ -1,4 +1,4 @@
-"""Draws the README's chart from the latest run of each of its two benchmarks."""
+"""Draws the chart of docs/benchmarks.md from the latest run of each of its two benchmarks."""
 
 import json
 import sys

@@ -32,7 +32,9 @@ def _build(name: str, arguments: argparse.Namespace) -> Any:
     keras.utils.set_random_seed(0)
     warnings.filterwarnings("ignore", ".*model.quantize")
     with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each quantization.
-        return PROGRAMS[name](arguments.batch) if name in PROGRAMS else getattr(workloads, name)(keras)
+        return (
+            PROGRAMS[name](arguments.batch) if name in PROGRAMS else getattr(workloads, name)(keras)
+        )
 
 
 def _first_call(body: Any, args: Any, plugin: bool = False, xla: bool = False) -> Any:

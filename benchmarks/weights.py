@@ -130,14 +130,54 @@ def freeze(scratch: str, seconds: float) -> Iterator[Row]:
             yield [f"`{name}`", form, *figures, f"{memory:.0f}"]
 
 
-def _write_heads(folders: list[str], combined: str) -> Any:
-    tf = _one_thread()
+def _minilm() -> Any:
     import transformers
-
-    import tf_plugin
 
     encoder = transformers.TFBertModel(transformers.BertConfig(30_522, 384, 6, 12, 1536))
     encoder.build_in_name_scope()
+    return encoder
+
+
+def _write_minilm(folders: list[str]) -> None:
+    tf = _one_thread()
+    import tf_plugin
+
+    encoder = _minilm()
+    encoder(encoder.dummy_inputs)
+    tf.saved_model.save(
+        encoder, folders[0], encoder.serving.get_concrete_function(encoder.input_signature)
+    )
+    for folder, how in zip(
+        folders[1:], [{}, {"signatures_only": True}, {"freeze": True}], strict=True
+    ):
+        tf_plugin.optimize_saved_model(folders[0], folder, **how)  # type: ignore[arg-type]
+
+
+def _load_in_python(folder: str) -> tuple[float, float]:
+    tf = _one_thread()
+    tf.constant(0)
+    before, start = resident_megabytes(), time.process_time()
+    loaded = tf.saved_model.load(folder)
+    costs = time.process_time() - start, resident_megabytes() - before
+    del loaded
+    return costs
+
+
+def loading(scratch: str, _: float) -> Iterator[Row]:
+    yield ["MiniLM in `tf.saved_model.load`", "Folder, MB", "Load, s", "Memory, MB"]
+    forms = ["As exported", "`optimize`", "`--signatures-only`", "`--freeze`"]
+    folders = [os.path.join(scratch, str(i)) for i in range(len(forms))]
+    in_fresh_process(_write_minilm, folders)
+    rounds = [[in_fresh_process(_load_in_python, each) for each in folders] for _ in range(_LOADS)]
+    for form, folder, (load, memory) in zip(forms, folders, np.median(rounds, axis=0), strict=True):
+        yield [form, f"{_megabytes(folder):.1f}", f"{load:.2f}", f"{memory:.0f}"]
+
+
+def _write_heads(folders: list[str], combined: str) -> Any:
+    tf = _one_thread()
+    import tf_plugin
+
+    encoder = _minilm()
     x = np.random.default_rng(0).integers(5, 1000, (1, 32), "int32")
     for classes, folder in enumerate(folders, 2):
         head = tf.Variable(tf.random.normal([384, classes]))
@@ -229,7 +269,7 @@ def streaming(scratch: str, _: float) -> Iterator[Row]:
 
 def main() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    tables = {each.__name__: each for each in (slots, combine, freeze, streaming)}
+    tables = {each.__name__: each for each in (slots, loading, combine, freeze, streaming)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--seconds", type=float, default=5, help="of timing, for each model")

@@ -62,7 +62,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     monkeypatch.chdir(tmp_path)
-    result = run_after_import("import pytest; exit(pytest.main(['-q', 'test_page.py']))", PATH=path, COLUMNS="140")
+    result = run_after_import(
+        "import pytest; exit(pytest.main(['-q', 'test_page.py']))", PATH=path, COLUMNS="140"
+    )
     assert " passed" in result.stdout
 
 

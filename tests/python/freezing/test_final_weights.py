@@ -184,7 +184,12 @@ def test_a_keras_3_model_that_only_pythons_loader_restores(tmp_path):
     tf.saved_model.save(model, str(tmp_path / "model"))
     tf_plugin.optimize_saved_model(tmp_path / "model", tmp_path / "pruned", signatures_only=True)
     for name in ("model", "pruned"):
-        assert frozen(tmp_path / name, {"inputs": X.numpy()}).shapes() == [(2,), (3,), (3, 2), (4, 3)]
+        assert frozen(tmp_path / name, {"inputs": X.numpy()}).shapes() == [
+            (2,),
+            (3,),
+            (3, 2),
+            (4, 3),
+        ]
 
 
 def test_checks_still_fail_and_twin_checks_merge(tmp_path):
