@@ -192,7 +192,8 @@ absl::Status InlineLoaders(MetaGraphDef& model, const std::string& checkpoint,
   KeepMainGraphOnly(model);
   TFP_RETURN_IF_ERROR(KeepOnlyWhatServes(model, freezing.named_by_user));
   return ServingModel::Edit(model, freezing, [&](ServingModel& serving) {
-    TFP_RETURN_IF_ERROR(RestoreCaptured(objects, checkpoint, key_prefix, serving));
+    TFP_RETURN_IF_ERROR(
+        RestoreCaptured(objects, checkpoint, key_prefix, serving));
     TFP_RETURN_IF_ERROR(InlineLoadingCalls(serving));
     TFP_RETURN_IF_ERROR(ReplaceRestores(checkpoint, key_prefix, serving));
     TFP_RETURN_IF_ERROR(RemoveDeadCode(serving));

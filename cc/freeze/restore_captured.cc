@@ -49,7 +49,8 @@ std::map<NodeId, int> FindUnloaded(const GraphView& view,
   std::map<NodeId, int> unloaded;
   for (NodeId id = 0; id < view.size(); ++id) {
     const AttrValue* callee = FindAttr(view.node(id).def->attr(), "f");
-    if (callee == nullptr || !captures.contains(callee->func().name())) continue;
+    if (callee == nullptr || !captures.contains(callee->func().name()))
+      continue;
     const std::vector<int>& objects = captures.at(callee->func().name());
     const auto inputs = view.data_inputs(id);
     for (size_t i = 1; i <= std::min(objects.size(), inputs.size()); ++i) {
@@ -67,7 +68,8 @@ absl::Status RestoreCaptured(const tensorflow::SavedObjectGraph& objects,
                              const std::string& checkpoint,
                              std::string_view key_prefix, ServingModel& model) {
   TFP_ASSIGN_OR_RETURN(const GraphView view, model.View(kMainBody));
-  const std::map<NodeId, int> unloaded = FindUnloaded(view, CapturesOf(objects));
+  const std::map<NodeId, int> unloaded =
+      FindUnloaded(view, CapturesOf(objects));
   if (unloaded.empty()) return absl::OkStatus();
   Weights& weights = model.freezing().weights;
   TFP_ASSIGN_OR_RETURN(const auto keys,

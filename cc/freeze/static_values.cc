@@ -235,8 +235,7 @@ int64_t Needs::Change(std::vector<Value> pending, int step) {
     const Value value = pending.back();
     pending.pop_back();
     counts_[value] += step;
-    if (counts_[value] != (step > 0 ? 1 : 0) ||
-        stored_.contains(value))
+    if (counts_[value] != (step > 0 ? 1 : 0) || stored_.contains(value))
       continue;
     if (values_[value].weight != kNoWeight)
       bytes += weights_[values_[value].weight].bytes;

@@ -193,7 +193,9 @@ class BlockCacher {
     for (NodeId id = 0; id < view_.size(); ++id) {
       const Node& node = view_.node(id);
       // Grappler lists a guard among the outputs, though nobody gets it.
-      if (node.role() == Role::kResult || (node.pin == Pin::kOutputs && !node.def->attr().contains(kPreserveAttr)))
+      if (node.role() == Role::kResult ||
+          (node.pin == Pin::kOutputs &&
+           !node.def->attr().contains(kPreserveAttr)))
         pending.push_back(id);
     }
     while (!pending.empty()) {

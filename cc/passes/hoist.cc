@@ -72,7 +72,8 @@ class Sweep {
     }
     if (whiles.empty() && !view.frames().has_loops()) return absl::OkStatus();
     if (!writes_)
-      writes_ = std::make_unique<WriteFinder>(library_, module_.groups(), module_.effects());
+      writes_ = std::make_unique<WriteFinder>(library_, module_.groups(),
+                                              module_.effects());
     module_.cost();  // Before any function is added.
     const std::vector<NodeFacts> facts = GatherFacts(view, module_.effects());
     // Trips must not come to share a buffer that something writes into.

@@ -21,6 +21,7 @@ from tf_plugin._verify.jobs import first_line
 _MOST_FUNCTIONS = 10
 # Of the time in all graphs, and of one call.
 _LEAST_SHARE = 0.02
+_LEAST_SHARE_BY_MEASURE_ALONE = 0.06
 _SECONDS_MEASURING = 2.0
 _MOST_SECONDS_TO_CALL_AGAIN = 2.0
 
@@ -74,22 +75,25 @@ def _profile(watched: Watched, notes: list[str]) -> ProfiledFunction:
         if function is None
         else dry_run.of_function(function)
     )
-    shares = _shares(watched, savings)
-    kept = [(work, share) for work, share in shares if share >= _LEAST_SHARE / len(shares)]
-    kept = [(w, s) for w, s in kept if w.kind != "twins" or not watched.had_plugin or w.reason]
-    if sum(share for _, share in kept) < _LEAST_SHARE:
-        kept = []
     if savings.work and not watched.traces:
         notes.append(f"The ops of {watched.name} were not timed, since another profiler ran.")
+    shares = [(work, share) for work, share in _shares(watched, savings) if share > 0]
     cache_mb, source = cache_mb_for(savings.cached_bytes), "estimated"
-    saved = sum(share for work, share in kept if _is_live(work))
+    saved, least = sum(share for work, share in shares if _is_live(work)), _LEAST_SHARE
+    # Ops' times leave out what the executor spends on them, which is much in a loop of small ones.
     if saved and (measured := _measure(watched, savings)) is not None:
         ratio, held = measured
+        least = _LEAST_SHARE if saved >= _LEAST_SHARE else _LEAST_SHARE_BY_MEASURE_ALONE
         scale, source = max(0.0, 1 - ratio) / saved, "measured"
-        kept = [(work, share * scale if _is_live(work) else share) for work, share in kept]
+        shares = [(work, share * scale if _is_live(work) else share) for work, share in shares]
         saved, cache_mb = 1 - ratio, cache_mb_for(held) if held else cache_mb
-        if saved < _LEAST_SHARE:
-            saved, kept = 0, [(work, share) for work, share in kept if not _is_live(work)]
+    if saved < least:
+        saved, shares = 0, [(work, share) for work, share in shares if not _is_live(work)]
+    kept = [
+        (work, share)
+        for work, share in shares
+        if share >= _LEAST_SHARE / (len(shares) if _is_live(work) else 1)
+    ]
     repeats = [
         Repeat(
             work.kind,

@@ -74,8 +74,9 @@ def size_on_disk(file: str, counted: dict[str, int]) -> ModelSize:
     import tensorflow as tf
 
     def bytes_of(path: str) -> int:
+        # To copy a link that leads nowhere is the error that says more.
         with as_one_line("read", path):
-            return int(tf.io.gfile.stat(path).length)
+            return int(tf.io.gfile.stat(path).length) if tf.io.gfile.exists(path) else 0
 
     folder = folder_of(file)
     names = list_files(folder) if is_saved_model(file) else [os.path.basename(file)]

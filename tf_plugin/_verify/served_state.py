@@ -54,8 +54,10 @@ def compare_loaded(served: Sequence[Served], models: Sequence[Model], plan: Plan
     for each in served:
         each.open()
     verdict = compare_state(_parts(served, names), plan.tolerance)
+    # Orders go by resource, and two exports of one model name theirs differently.
+    is_comparable = served[1].shared_names() <= served[0].shared_names() and not models[1].is_frozen
     has_savers = all(each.saver_def for each in served)
-    if has_savers and _code_of(served, Served.facts_of_loading).is_reordered:
+    if is_comparable and has_savers and _code_of(served, Served.facts_of_loading).is_reordered:
         return worst_of([verdict, Verdict("unchecked", REORDERED)])
     return verdict
 

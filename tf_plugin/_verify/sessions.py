@@ -94,6 +94,10 @@ class Served:
     def changeable(self) -> set[str]:
         return {*self.variables, *(name for name, op in self.tables.items() if is_mutable(op))}
 
+    def shared_names(self) -> set[bytes]:
+        makers = (*self.variables.values(), *self.tables.values())
+        return {op.node_def.attr["shared_name"].s for op in makers}
+
     def paths(self) -> set[str]:
         """The variables that may hold the path of an asset."""
         values = ((name, self._state[name]) for name in self.variables)

@@ -56,15 +56,18 @@ def test_a_keras_step_is_traced_to_its_lines_and_runs_no_extra_time():
     assert marks(work) == ["first", "second"]
 
 
-def test_results_and_random_streams_stay_the_same():
+def test_results_and_random_streams_stay_the_same(request):
+    request.addfinalizer(lambda: tf.random.set_seed(None))
     w = variable(256, 256)
 
     def results(watch):
         tf.random.set_seed(0)
         step = tf.function(lambda: tf.sin(X @ w) + X @ w + tf.random.normal([], seed=1))
         found = [step()]
-        assert repeats_of(profiled(lambda: found.append(step()))) if watch else True
-        found += [] if watch else [step() for _ in range(4)]
+        if watch:
+            assert repeats_of(profiled(lambda: found.append(step())))
+        else:
+            found += [step() for _ in range(4)]
         return [*found, step()]
 
     np.testing.assert_array_equal(results(watch=True), results(watch=False))

@@ -69,7 +69,7 @@ def test_a_tf1_export_gains_no_call_unless_it_only_serves(tmp_path):
 
 
 def test_shared_constants_in_branches_and_loops_of_a_tf2_export(tmp_path):
-    square = lambda x: tf.sin(x @ TABLE) @ TABLE.T / 50
+    square = lambda x: tf.sin(x @ TABLE) @ (TABLE.T / 50)
 
     def f(x):
         x = tf.cond(x[0, 0] > 0, lambda: square(x), lambda: -square(-x))

@@ -18,6 +18,7 @@ import tf_plugin
 from saved_models.test_command import contents
 from saved_models.tools import fn, graph_bytes, module
 from tf_plugin._cli import main
+from tf_plugin._rewrite import folders
 from tf_plugin._rewrite import rewrite as _rewrite
 
 GRAPH = graph_of("x Placeholder", "a Sin x", "b Sin x", "y AddN a b")
@@ -65,8 +66,8 @@ def refused(message, *arguments):
 
 
 def while_writing(monkeypatch, action):
-    write = _rewrite._write_graph
-    monkeypatch.setattr(_rewrite, "_write_graph", lambda *a, **k: (write(*a, **k), action()))
+    write = folders.write_graph
+    monkeypatch.setattr(folders, "write_graph", lambda *a, **k: (write(*a, **k), action()))
 
 
 @pytest.fixture

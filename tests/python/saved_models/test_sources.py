@@ -120,7 +120,7 @@ def test_an_archive_that_is_too_large_or_cut_short(capsys, monkeypatch, kind):
     source = shutil.make_archive("hub", kind, "model")
     size = sum(path.stat().st_size for path in Path("model").rglob("*.*"))
     monkeypatch.setattr(archives, "MOST_BYTES", size)
-    assert tf_plugin.find_repeats(source).duplicate_work
+    assert tf_plugin.find_repeats(source).gains
     monkeypatch.setattr(archives, "MOST_BYTES", size - 1)
     assert_refused(capsys, source, "more than the limit of")
     os.truncate(source, 300)
@@ -164,7 +164,7 @@ def test_the_outputs_of_a_graph_are_the_nodes_that_nothing_consumes(capsys):
     optimized, verified, reported = by_each_command(capsys, "frozen.txtpb", "out.txtpb")
     for error, printed in (optimized, verified):
         assert error is None and "nodes that nothing consumes: y, z." in printed
-    assert reported[0] is None and "Sin" in reported[1]
+    assert reported[0] is None and "optimize frozen.txtpb small.pbtxt" in reported[1]
     assert [node.name for node in read_model("out.txtpb").node] == ["x", "a", "y", "z"]
     assert Path("out.txtpb").read_text().startswith("node {")
     for name, other in [("optimize", "new.pb"), ("verify", "out.txtpb")]:
@@ -185,7 +185,7 @@ def test_a_whole_file_of_another_kind_is_named_with_the_next_step(capsys):
         "run/checkpoint": checkpoint,
         "run": checkpoint,
         "model.weights.h5": "Keras file of weights.*load_weights",
-        __file__: "is not a SavedModel or a GraphDef",
+        __file__: "is (not a SavedModel or a GraphDef|a script: use tf-plugin profile)",
     }.items():
         assert_refused(capsys, source, message)
 
