@@ -36,7 +36,7 @@ target_link_options(tf_plugin PRIVATE -Wl,--no-undefined)
 # folders compile in a few units of about one size.
 set_target_properties(tf_plugin PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(folders "graph|signature" "analysis|model|module" "passes|rewriter" "report|grappler" "loops|cache"
-                "freeze" "weights")
+                "freeze|weights")
   set(sources ${core_sources})
   list(FILTER sources INCLUDE REGEX "^cc/(${folders})/")
   string(MAKE_C_IDENTIFIER ${folders} unit)

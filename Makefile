@@ -177,15 +177,18 @@ SITE = $(shell $(PY) -c "import sysconfig; print(sysconfig.get_path('platlib'))"
 TIDY_FLAGS = -std=c++17 -DNDEBUG -Wno-deprecated-declarations -I. -isystem $(SITE)/tensorflow/include \
 	$(patsubst -I%,-isystem %,$(shell $(PY) -m pybind11 --includes))
 
-# clang-tidy gets each folder as one file, so that it parses TensorFlow's headers once.
+# clang-tidy gets the units that CMake compiles, so that it parses TensorFlow's headers less often.
+TIDY_UNITS := graph,signature analysis,model,module passes,rewriter report,grappler loops,cache \
+	freeze,weights testing ../python
 lint: clang-tools googletest $(VENV)/ready
 	ruff check .
 	ruff format --check .
 	mypy --strict
 	@echo clang-format; clang-format-$(CLANG) --dry-run --Werror $(CC_FILES)
 	rm -rf build/tidy; mkdir -p build/tidy
-	for folder in cc/* python; do \
-		awk 'FNR == 1 { print "// " FILENAME } 1' $$folder/*.cc >build/tidy/$${folder##*/}.cc; done
+	for unit in $(TIDY_UNITS); do \
+		awk 'FNR == 1 { print "// " FILENAME } 1' $$(echo $$unit | sed -E 's#[^,]+#cc/&/*.cc#g; s/,/ /g') \
+			>build/tidy/$${unit##*[,/]}.cc; done
 	ls -S build/tidy/*.cc entry/*.cc benchmarks/*.cc examples/*/*.cc \
 		| xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I{} clang-tidy-$(CLANG) --quiet {} -- $(TIDY_FLAGS)
 

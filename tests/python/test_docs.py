@@ -50,8 +50,9 @@ def as_script(page):
 
 
 def as_case(page):
-    compiles = "cmake --build" in as_script(page)
-    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if compiles else [])
+    # Each command starts TensorFlow anew.
+    is_slow = "cmake --build" in as_script(page) or page.name in ("saved_models.md", "analysis.md")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if is_slow else [])
 
 
 @pytest.mark.parametrize("page", [as_case(page) for page in PAGES if as_script(page)])

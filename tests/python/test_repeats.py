@@ -41,7 +41,7 @@ def node_sets(report, rename=str):
 SMALL_TRANSFORMER = functools.partial(models.transformer, layers=5, dim=8)
 
 
-@pytest.mark.parametrize("keras_name", ["keras", "tf_keras"])
+@pytest.mark.parametrize("keras_name", ["keras", pytest.param("tf_keras", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("build", "count", "products", "scope"),
     [

@@ -114,6 +114,7 @@ def test_names_are_not_broken_mid_word(monkeypatch):
     assert set(name.split("/")) <= {part for word in words for part in word.split("/")}
 
 
+@pytest.mark.slow
 def test_measure_adds_the_costs_of_serving(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("tf_plugin._rewrite.measure._ROUNDS", 1)
     w = variable(4, 4)

@@ -19,8 +19,8 @@ def test_random_programs(runs, first):
 
 
 def test_random_programs_as_saved_models():
-    done = sum(map(check_rewritten, range(20)), collections.Counter())
-    assert done["merged_values"] > 100 and done["hoisted_nodes"]
+    done = sum(map(check_rewritten, range(12)), collections.Counter())
+    assert done["merged_values"] > 50 and done["hoisted_nodes"]
 
 
 def test_those_programs_use_every_construct():

@@ -40,6 +40,7 @@ def recurrent(tmp_path_factory):
     return model, path
 
 
+@pytest.mark.slow
 def test_tf_keras_loads_trains_and_saves_the_result(recurrent, tmp_path):
     model, path = recurrent
     out = Rewritten(path, verify=False)
