@@ -38,7 +38,7 @@ def sections(report: Findings) -> list[Section]:
     return [
         Section(
             "Duplicate work",
-            "What stock TensorFlow runs more often than it need."
+            "Work that stock TensorFlow repeats."
             if report.duplicate_work
             else "Nothing to gain: the plugin would not make this model faster.",
             ["Ops", "Heavy", "Where", "Same as", "Mostly", "Removed by"],
