@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
-from unittest import mock
 
 from tf_plugin._loader import native
 from tf_plugin._profile.op_times import tracing
@@ -52,6 +51,8 @@ class Watcher:
         self._callbacks = 0
 
     def start(self) -> None:
+        from unittest import mock  # It imports asyncio, which `import tf_plugin` can do without.
+
         from tensorflow.python.client.session import BaseSession
         from tensorflow.python.eager import context
         from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
