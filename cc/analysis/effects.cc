@@ -15,14 +15,11 @@ namespace {
 // Whether a barrier's state all arrives through its inputs, or is seeded anew
 // by every kernel, so that two callers may use one kernel.
 bool KernelIsStateless(const NodeDef& node, const OpTraits& op) {
-  // Such as XlaDynamicSlice, which only its prefix makes a barrier.
-  if (op.is(Is::kWritingNothing) && absl::StartsWith(node.op(), "Xla"))
-    return true;
+  if (op.is(Is::kKeepingNothing)) return true;
   if (op.verdict.never_merged != Reason::kStateful || op.may_name_functions) {
     return false;
   }
   const OpDef& def = *op.def;
-  if (def.name() == "PrintV2") return true;
   if (HasArgOfType(def.output_arg(), tensorflow::DT_RESOURCE) ||
       HasArgOfType(def.output_arg(), tensorflow::DT_VARIANT) ||
       def.is_distributed_communication() ||

@@ -104,12 +104,7 @@ class Driver {
         continue;
       if (progress_ && !pass.summary.empty())
         progress_(absl::StrCat(pass.summary, ", round ", round));
-      // A function that has become faster must not merge into a slow twin.
-      const bool anew =
-          (round > 1 && !ran) ||
-          (has_bought_time_ && pass.traits.Has(Trait::kComparesFunctions));
-      TFP_RETURN_IF_ERROR(module_.Analyse(anew));
-      if (anew) has_bought_time_ = false;
+      TFP_RETURN_IF_ERROR(module_.Analyse(/*anew=*/round > 1 && !ran));
       TFP_RETURN_IF_ERROR(RunStep(step));
       ran = true;
     }
@@ -128,7 +123,6 @@ class Driver {
     const absl::Status status =
         module_.has_stopped() ? absl::OkStatus() : pass.run(module_);
     if (module_.revision() != before) left_.Include(pass.traits);
-    has_bought_time_ |= may_grow && module_.revision() != before;
     if (may_grow)
       remarks.bytes_for_time +=
           std::max<int64_t>(0, BytesOfFile(module_) - bytes);
@@ -145,8 +139,7 @@ class Driver {
   const Options& options_;
   const Progress& progress_;
   std::vector<Step> steps_;
-  EnumSet<Trait> left_;           // Of the passes that have changed something.
-  bool has_bought_time_ = false;  // In a file, since it was analysed.
+  EnumSet<Trait> left_;  // Of the passes that have changed something.
   std::string_view stopped_in_;
 };
 

@@ -30,9 +30,7 @@ absl::Status Module::Analyse(bool anew) {
   uses_ = std::make_unique<FunctionUses>(std::move(uses));
   contract_ = std::make_unique<Contract>(terms_, model(), *main, library_,
                                          *effects_, *uses_);
-  classes_ = std::make_unique<FunctionClasses>(library_,
-                                               terms_.may_be_differentiated());
-  classified_ = 0;
+  ForgetClasses();
   cost_.reset();
   main_body_.reset();
   sparse_gradients_.reset();
@@ -40,6 +38,12 @@ absl::Status Module::Analyse(bool anew) {
   analysed_ = true;
   analysed_functions_ = library_.size();
   return absl::OkStatus();
+}
+
+void Module::ForgetClasses() {
+  classes_ = std::make_unique<FunctionClasses>(library_,
+                                               terms_.may_be_differentiated());
+  classified_ = 0;
 }
 
 const Cost& Module::cost() {
@@ -138,6 +142,8 @@ absl::Status Module::ForEachBody(VisitBody visit) {
 }
 
 absl::Status Module::ClassifyFunctions(VisitBody visit) {
+  // A function that has become faster must not merge into a slow twin.
+  if (edited_since_classified_) ForgetClasses();
   for (; classified_ < groups_.size(); ++classified_) {
     for (const FunctionId id : library_.variants(groups_[classified_])) {
       if (!has_stopped()) TFP_RETURN_IF_ERROR(InBody(id, visit(id)));
@@ -145,6 +151,7 @@ absl::Status Module::ClassifyFunctions(VisitBody visit) {
     if (compares_functions_)
       TFP_RETURN_IF_ERROR(classes_->Add(groups_[classified_]));
   }
+  edited_since_classified_ = false;
   return absl::OkStatus();
 }
 
@@ -172,6 +179,7 @@ absl::Status Module::Write(BodyId body, const Edits& edits) {
         FunctionDef edited,
         EditedFunction(library_.function(body), edits, library_));
     library_.Replace(body, std::move(edited));
+    edited_since_classified_ = true;
   }
   ++revision_;
   return absl::OkStatus();

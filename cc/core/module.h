@@ -150,6 +150,7 @@ class Module {
   void Restore(const Checkpoint& checkpoint);
 
  private:
+  void ForgetClasses();
   absl::Status Write(BodyId body, const Edits& edits);
   absl::Status RedirectIn(BodyId body, const Renames& renames,
                           std::vector<bool>& redirected);
@@ -175,6 +176,7 @@ class Module {
   bool analysed_ = false;
   int analysed_functions_ = 0;
   size_t classified_ = 0;  // Of `groups_`.
+  bool edited_since_classified_ = false;
   std::vector<FunctionId> groups_;
   std::unique_ptr<Effects> effects_;
   std::unique_ptr<FunctionUses> uses_;

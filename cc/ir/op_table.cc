@@ -161,9 +161,10 @@ constexpr OpRow kOpTable[] = {
     {"LookupTableImport*", {Is::kAdoptingBuckets}},
     {"LookupTableExport*", {Is::kLendingBuckets}},
     {"LookupTable@(Insert|Remove)*", {Is::kWritingBuckets}},
-    {"@(PrintV2|Timestamp|TensorArray*|Stack*V2)", {Is::kWritingNothing}},
+    {"PrintV2", {Is::kWritingNothing, Is::kKeepingNothing}},
+    {"@(Timestamp|TensorArray*|Stack*V2)", {Is::kWritingNothing}},
     {"Random@(Uniform*|StandardNormal|Gamma|Poisson*)", {Is::kWritingNothing}},
-    {"XlaDynamic?(Update)Slice", {Is::kWritingNothing}},
+    {"XlaDynamic?(Update)Slice", {Is::kWritingNothing, Is::kKeepingNothing}},
     {"@(TruncatedNormal|Multinomial)", {Is::kWritingNothing}},
     // Writers into their inputs. oneDNN's quantized kernels add into their
     // summand.

@@ -73,6 +73,7 @@ enum class Is : uint8_t {
   // It may be a barrier, but no variable or table changes through it, and it
   // waits for no other thread.
   kWritingNothing,
+  kKeepingNothing,  // A barrier whose kernel carries nothing to its next run.
   // It has state, with no mark, ref, function, seed or shared name to give that
   // away. tests/python/test_op_registry.py holds the review.
   kHidingState,

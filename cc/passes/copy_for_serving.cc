@@ -23,8 +23,10 @@ class ServingCopier {
       const FunctionId id = library_.Find(remark.function);
       if (id == kNoFunction || gains_[id]) continue;
       gains_[id] = remark.refusal == Reason::kGradient;
-      if (remark.refusal == Reason::kSparseGradient && remark.heavy)
-        gains_[id] = remark.twin.empty() || StopsStockCse(id, remark.op);
+      if (remark.refusal != Reason::kSparseGradient || !remark.heavy) continue;
+      // Stock has no pass for repeated rows or loop invariants, only for twins.
+      const bool is_about_twins = !remark.twin.empty();
+      gains_[id] = !is_about_twins || StopsStockCse(id, remark.op);
     }
     if (std::count(gains_.begin(), gains_.end(), true) == 0)
       return absl::OkStatus();

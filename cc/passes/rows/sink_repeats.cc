@@ -309,9 +309,8 @@ absl::Status SinkRepeats(Resizer& resizer, absl::Span<const Repeat> repeats,
   const RepeatSinker if_served(resizer, repeats, seeds, stops);
   for (const NodeId id : lookups) {
     if (!stops.insert(id).second || !if_served.Takes(id)) continue;
-    Module& module = rewriter.module();
-    Remarks::About about = module.About(Kind::kBlock, rewriter.body_id(),
-                                        *rewriter.view().node(id).def);
+    Remarks::About about =
+        module.About(Kind::kBlock, body, *rewriter.view().node(id).def);
     about.heavy = true;  // For the tower behind it.
     module.remarks().Skipped(about, Reason::kSparseGradient);
   }
