@@ -4,19 +4,14 @@ The ops act on random axes, so many mix the rows that a pass would like to follo
 gets 0, 1 and several rows, equal and unequal ones, and a bad id.
 """
 
-import collections
-import functools
 import random
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 import tf_plugin
-from random_programs.floats.outcomes import Failure, attempt, close
+from random_programs.legs import check_legs, compare, compare_forms, compiled, converted, outcomes
 from random_programs.stored import rewrite_twice
-from tf_plugin._runtime.hooks import switched
 
 LENGTH, WIDTH, WORDS = 6, 96, 50
 
@@ -166,7 +161,7 @@ STEPS += [Program.use_sizes, Program.add_earlier, Program.call, Program.branch]
 ENDS = [Program.score, Program.score, Program.match, Program.pick, Program.pick, lambda _, x: x]
 
 
-def feeds(program):
+def feeds_for(program):
     chance = np.random.default_rng(program.seed)
     for rows, users, distinct, bad in [
         (0, 1, 1, True),
@@ -186,24 +181,6 @@ def feeds(program):
         yield {"user": tf.constant(user), "sent": tf.constant(sent), "items": tf.constant(items)}
 
 
-def outcomes(function, program, count=None):
-    def values(feed):
-        results = function(**feed)
-        return [np.asarray(results[name]) for name in sorted(results)]
-
-    return [attempt(values, feed) for feed in list(feeds(program))[2 if count else 0 :][:count]]
-
-
-def compare(leg, got, want, counts):
-    for feed, (ours, stock) in enumerate(zip(got, want, strict=True)):
-        if isinstance(ours, Failure) or isinstance(stock, Failure):
-            assert isinstance(ours, Failure) == isinstance(stock, Failure), (leg, feed, ours, stock)
-            counts["both failed"] += 1
-        else:
-            assert all(map(close, ours, stock)), f"{leg}: feed {feed} differs"
-            counts[f"compared {leg}"] += 1
-
-
 def with_gradients(loaded):
     """Clipped as Keras does it, which sees the rows of a lookup's gradient."""
 
@@ -218,42 +195,12 @@ def with_gradients(loaded):
     return run
 
 
-def compiled(loaded):
-    return tf.function(lambda **feed: loaded.run(**feed), jit_compile=True, autograph=False)
-
-
-def converted(path):
-    make = functools.cache(lambda: tf.lite.TFLiteConverter.from_saved_model(path).convert())
-
-    def run(**feed):
-        runner = tf.lite.Interpreter(model_content=make()).get_signature_runner()
-        return runner(**{name: each.numpy() for name, each in feed.items()})
-
-    return run
-
-
 def check_rows(seed):
-    """Returns how often each pass fired, and how many results each leg compared."""
-    program, counts = Program(seed), collections.Counter()
-    trace = lambda: tf.function(program.__call__, program.specs, autograph=False)
-
-    def count(remarks):
-        counts.update({f"fired {each.pass_name}" for each in remarks if not each.reason})
-
-    with switched(on=False):
-        function = trace()
-        want = outcomes(function, program)
-        with switched(on=True), tf_plugin.record() as runs:
-            compare("live", outcomes(trace(), program), want, counts)
-        assert [run.error for run in runs if run.error] == []
-        count(each for run in runs for each in run.stats.remarks)
-        if seed % 2 and not all(isinstance(each, Failure) for each in want):
-            with tempfile.TemporaryDirectory() as folder:
-                count(check_files(program, function, want, Path(folder, "saved"), counts))
-    return counts
+    program = Program(seed)
+    return check_legs(program, list(feeds_for(program)), check_files)
 
 
-def check_files(program, function, want, saved, counts):
+def check_files(program, function, feeds, want, saved, counts):
     module = tf.Module()
     module.run, module.weights = function, list(program.variables.values())
     tf.saved_model.save(module, saved, function)
@@ -267,11 +214,9 @@ def check_files(program, function, want, saved, counts):
         result = rewrite_twice(saved)
     paths = str(saved), result.destination
     after = tf.saved_model.load(result.destination)
-    compare("files", outcomes(after.signatures["serving_default"], program), want, counts)
+    compare("files", outcomes(after.signatures["serving_default"], feeds), want, counts)
     if not options:
         forms = {"gradients": with_gradients, "XLA": compiled}
         make = converted if leg == "TFLite" else lambda path: forms[leg](tf.saved_model.load(path))
-        stock = outcomes(make(paths[0]), program, 1)
-        if not isinstance(stock[0], Failure):
-            compare(leg, outcomes(make(paths[1]), program, 1), stock, counts)
+        compare_forms(leg, make, paths, feeds[2], counts)
     return result.remarks

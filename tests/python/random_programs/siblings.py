@@ -4,19 +4,14 @@ Members differ in their sizes and constants, and now and then in an op. Some are
 for a check or a write, or lie in a call. Each program gets no rows, unequal batches and bad ids.
 """
 
-import collections
 import random
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 import tf_plugin
-from random_programs.floats.outcomes import Failure, attempt
-from random_programs.rows import compare, compiled, converted
+from random_programs.legs import check_legs, compare, compare_forms, compiled, converted, outcomes
 from random_programs.stored import rewrite_twice
-from tf_plugin._runtime.hooks import switched
 
 COLUMNS, WORDS, SIDE = 16, 6, 48
 
@@ -205,7 +200,7 @@ MEMBERS = [Program.bag, Program.bag, Program.indicator, Program.embedding, Progr
 MEMBERS += [Program.tower]
 
 
-def feeds(program):
+def feeds_for(program):
     chance = np.random.default_rng(program.seed)
     for rows, more, bad in [(5, 5, 0), (0, 0, 0), (1, 1, 0), (4, 1, 0), (2, 2, WORDS), (2, 2, -1)]:
         rows, more = program.rows or rows, program.rows or more
@@ -219,34 +214,9 @@ def feeds(program):
         }
 
 
-def outcomes(function, program, count=None):
-    def values(feed):
-        results = function(**feed)
-        return [np.asarray(results[name]) for name in sorted(results)]
-
-    return [attempt(values, feed) for feed in list(feeds(program))[:count]]
-
-
 def check_siblings(seed):
-    """Returns how often each pass fired, and how many results each leg compared."""
-    program, counts = Program(seed), collections.Counter()
-    trace = lambda: tf.function(program.__call__, program.specs, autograph=False)
-
-    def count(remarks):
-        counts.update({f"fired {each.pass_name}" for each in remarks if not each.reason})
-
-    with switched(on=False):
-        function = trace()
-        want = outcomes(function, program)
-        assert not isinstance(want[0], Failure), want[0]
-        with switched(on=True), tf_plugin.record() as runs:
-            compare("live", outcomes(trace(), program), want, counts)
-        assert [run.error for run in runs if run.error] == []
-        count(each for run in runs for each in run.stats.remarks)
-        if seed % 2:
-            with tempfile.TemporaryDirectory() as folder:
-                count(check_files(program, function, want, Path(folder, "saved"), counts))
-    return counts
+    program = Program(seed)
+    return check_legs(program, list(feeds_for(program)), check_files, first_feed_runs=True)
 
 
 def served(path):
@@ -261,7 +231,7 @@ def served(path):
     )
 
 
-def check_files(program, function, want, saved, counts):
+def check_files(program, function, feeds, want, saved, counts):
     module = tf.Module()
     module.run, module.weights = function, list(program.variables.values())
     module.tables = list(program.tables.values())
@@ -272,7 +242,7 @@ def check_files(program, function, want, saved, counts):
     else:
         result = tf_plugin.optimize_saved_model(saved, saved.with_name("out"), freeze=True)
     paths = str(saved), str(result.destination)
-    compare("files", outcomes(served(paths[1]), program), want, counts)
+    compare("files", outcomes(served(paths[1]), feeds), want, counts)
 
     def with_xla(path):
         model = tf.saved_model.load(path)
@@ -280,8 +250,5 @@ def check_files(program, function, want, saved, counts):
         return compiled(model)
 
     if leg in ("XLA", "TFLite"):
-        make = converted if leg == "TFLite" else with_xla
-        stock = outcomes(make(paths[0]), program, 1)
-        if not isinstance(stock[0], Failure):
-            compare(leg, outcomes(make(paths[1]), program, 1), stock, counts)
+        compare_forms(leg, converted if leg == "TFLite" else with_xla, paths, feeds[0], counts)
     return result.remarks
