@@ -9,6 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def in_fresh_process(function: Callable[..., Any], *args: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -28,6 +30,12 @@ def resident_megabytes() -> float:
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     return _megabytes("VmRSS")
+
+
+def keep_freed_pages() -> None:
+    """Otherwise a call takes from none to thousands of page faults, by the heap's layout alone."""
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 25)  # The most that glibc allows.
 
 
 def _megabytes(field: str) -> float:

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks.memory import in_fresh_process
+from benchmarks.memory import in_fresh_process, keep_freed_pages
 from benchmarks.reuse import CACHE_MB
 
 _CALLS = 12
@@ -58,6 +58,7 @@ def _predict(name: str, with_effect: bool) -> list[Any]:
 
     import tf_plugin
 
+    keep_freed_pages()
     tf.config.threading.set_inter_op_parallelism_threads(1)
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.get_logger().setLevel("ERROR")

@@ -28,20 +28,25 @@ def measure(function: Any, inputs: list[Any], cache: bool, overhead: float) -> M
 
     is_on_host = all(each.device_type == "CPU" for each in tf.config.list_logical_devices())
 
+    def timed() -> float:
+        used, start = time.process_time(), time.perf_counter()
+        function._call_flat(inputs, function.captured_inputs)
+        seconds, used = time.perf_counter() - start, time.process_time() - used
+        # On a busy machine a call also waits for a core, and a long one more often.
+        return overhead + (min(seconds, used) if is_on_host else seconds)
+
     def timer(**options: Any) -> Callable[[], float]:
         name = new_kernels_name()
 
-        def timed() -> float:
+        def second_of_two() -> float:
             with kernels_named(name, plugins=True):
-                start, used = time.perf_counter(), time.process_time()
-                function._call_flat(inputs, function.captured_inputs)
-                seconds, used = time.perf_counter() - start, time.process_time() - used
-            # On a busy machine a call also waits for a core, and a long one more often.
-            return overhead + (min(seconds, used) if is_on_host else seconds)
+                timed()  # Each changes how a tied table is read, so this one is slow.
+                return timed()
 
-        with dry_run.trial(dry_run.parameters_of(function), **options):
+        parameters = dry_run.parameters_of(function)
+        with dry_run.trial(parameters, **options), kernels_named(name, plugins=True):
             timed()
-        return timed
+        return second_of_two
 
     held = native().counts_of_cache()[2]
     with contextlib.ExitStack() as stack:
@@ -52,8 +57,7 @@ def measure(function: Any, inputs: list[Any], cache: bool, overhead: float) -> M
         rounds: list[list[float]] = []
         start = time.perf_counter()
         while not _is_enough(len(rounds), time.perf_counter() - start):
-            # Each changes how a tied table is read, so the first of two calls is slow.
-            rounds.append([(each(), each())[1] for each in timers])
+            rounds.append([each() for each in timers])
         ratio = statistics.median(plugin / stock for stock, plugin in rounds)
         return Measured(ratio, native().counts_of_cache()[2] - held)
     return None

@@ -1,6 +1,5 @@
 """Works out what one watched graph repeats, and what that costs."""
 
-import statistics
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -96,7 +95,9 @@ def _measured(watched: Watched, savings: Savings, live: list[Share], ms: float) 
     if not live or ms > _MOST_MS_TO_CALL_AGAIN:
         return None
     cache = any(each.work.kind == "weights" for each in live)
-    return measure(function, inputs, cache, statistics.median(watched.matching_seconds))
+    # The least, since a shorter call leaves more of Python in the processor's caches.
+    matching = min(filter(None, watched.matching_seconds), default=0.0)
+    return measure(function, inputs, cache, matching)
 
 
 def _confirmed(live: list[Share], measured: Measured | None) -> list[Share]:
