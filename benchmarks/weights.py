@@ -10,6 +10,8 @@ import io
 import os
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -64,8 +66,10 @@ def _starts(folders: list[str], x: Any) -> list[list[float]]:
 
 
 def _call_times(folders: list[str], x: Any, seconds: float) -> list[float]:
-    """Each over the first's."""
-    calls = [_open(folder, x) for folder in folders]
+    return _times_over_first([_open(folder, x) for folder in folders], seconds)
+
+
+def _times_over_first(calls: list[Callable[[], Any]], seconds: float) -> list[float]:
     want = calls[0]()
     for call in calls:
         np.testing.assert_allclose(call()[0], want[0], rtol=1e-3, atol=1e-4)
@@ -101,7 +105,7 @@ def _save(body: Callable[..., Any], x: Any, folder: str, constants: str = "") ->
             tf.compat.v1.saved_model.simple_save(session, constants, {"x": feed}, outputs)
 
 
-def _write_forms(name: str, folders: list[str]) -> Any:
+def _write_forms(name: str, source: str, frozen: str, constants: str = "") -> Any:
     _one_thread()
     import keras
 
@@ -111,8 +115,8 @@ def _write_forms(name: str, folders: list[str]) -> Any:
     keras.utils.set_random_seed(0)
     with contextlib.redirect_stdout(io.StringIO()):  # Keras reports each quantization.
         program = getattr(reuse_programs, name)(1)
-    _save(program.as_written, program.args[0], folders[0], folders[2])
-    tf_plugin.optimize_saved_model(folders[0], folders[1], freeze=True)
+    _save(program.as_written, program.args[0], source, constants)
+    tf_plugin.optimize_saved_model(source, frozen, freeze=True)
     return program.args[0].numpy()
 
 
@@ -121,13 +125,64 @@ def freeze(scratch: str, seconds: float) -> Iterator[Row]:
     forms = ["As exported", "`--freeze`", "As constants"]
     for name in ("mobilenet_v2", "transformer_lora", "transformer_int4", "gp_prediction"):
         folders = [os.path.join(scratch, f"{name}{i}") for i in range(len(forms))]
-        x = in_fresh_process(_write_forms, name, folders)
+        x = in_fresh_process(_write_forms, name, *folders)
         times = in_fresh_process(_call_times, folders, x, seconds)
         for form, folder, taken, (load, memory) in zip(
             forms, folders, times, _starts(folders, x), strict=True
         ):
             figures = [f"{1 / taken:.2f}", f"{_megabytes(folder):.1f}", f"{load:.2f}"]
             yield [f"`{name}`", form, *figures, f"{memory:.0f}"]
+
+
+def _in_tflite(folder: str, x: Any) -> Callable[[], Any]:
+    lite = _one_thread().lite
+    converted = lite.TFLiteConverter.from_saved_model(folder).convert()
+    runner = lite.Interpreter(model_content=converted, num_threads=1).get_signature_runner()
+    return lambda: list(runner(x=x).values())
+
+
+def _in_onnx_runtime(folder: str, x: Any) -> Callable[[], Any]:
+    import onnxruntime
+
+    convert = ["-m", "tf2onnx.convert", "--saved-model", folder, "--output", f"{folder}.onnx"]
+    subprocess.run([sys.executable, *convert], check=True, capture_output=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(f"{folder}.onnx", options)
+    return functools.partial(session.run, None, {"x": x})
+
+
+def _runtime_times(source: str, frozen: str, x: Any, seconds: float) -> list[float]:
+    calls = [_open(source, x), _open(frozen, x), _in_tflite(source, x), _in_onnx_runtime(source, x)]
+    return _times_over_first(calls, seconds)[1:]
+
+
+def runtimes(scratch: str, seconds: float) -> Iterator[Row]:
+    yield ["Speed-up over a `Session`", "`--freeze`", "TFLite", "ONNX Runtime"]
+    for name in ("mobilenet_v2", "resnet50"):
+        folders = [os.path.join(scratch, f"{name}{i}") for i in range(2)]
+        x = in_fresh_process(_write_forms, name, *folders)
+        times = in_fresh_process(_runtime_times, *folders, x, seconds)
+        yield [f"`{name}`", *(f"{1 / each:.2f}" for each in times)]
+
+
+def _write_t5(source: str, rewritten: str, frozen: str) -> Any:
+    _one_thread()
+    import tf_plugin
+    from benchmarks import verify
+
+    verify.EXPORTS["t5_generate"](source)
+    tf_plugin.optimize_saved_model(source, rewritten)
+    tf_plugin.optimize_saved_model(source, frozen, freeze=True)
+    return verify.INPUTS["t5_generate"]["ids"]
+
+
+def generating(scratch: str, seconds: float) -> Iterator[Row]:
+    yield ["Speed-up in generating 12 tokens", "`optimize`", "`--freeze`"]
+    folders = [os.path.join(scratch, str(i)) for i in range(3)]
+    ids = in_fresh_process(_write_t5, *folders)
+    times = in_fresh_process(_call_times, folders, ids, seconds)
+    yield ["T5-small", *(f"{1 / each:.2f}" for each in times[1:])]
 
 
 def _minilm() -> Any:
@@ -269,7 +324,8 @@ def streaming(scratch: str, _: float) -> Iterator[Row]:
 
 def main() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
-    tables = {each.__name__: each for each in (slots, loading, combine, freeze, streaming)}
+    makers = (slots, loading, combine, freeze, runtimes, generating, streaming)
+    tables = {each.__name__: each for each in makers}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--seconds", type=float, default=5, help="of timing, for each model")
