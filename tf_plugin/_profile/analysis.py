@@ -2,20 +2,17 @@
 
 import collections
 import statistics
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tf_plugin._profile.eager_ops import EagerOps
 from tf_plugin._profile.findings import ProfiledFunction, Retrace, RunTime
-from tf_plugin._profile.repeats import find_in
+from tf_plugin._profile.hot_functions import hot_functions
 from tf_plugin._profile.retraces import Origin
 from tf_plugin._profile.watch import Watcher
 from tf_plugin._profile.watched import Watched
 from tf_plugin._runtime.source_lines import as_line
-from tf_plugin._text.errors import first_line
 
-_MOST_FUNCTIONS = 10
-_LEAST_SHARE_OF_HOTTEST = 0.02
 _LEAST_SHARE_RETRACING = 0.01
 _LEAST_SHARE_OF_ONE_EAGER_OP = 0.2
 
@@ -41,8 +38,9 @@ def analyse(watcher: Watcher) -> Analysis:
     notes = _notes_on_eager_ops(watcher.eager, seconds)
     if watcher.problem:
         notes.append(f"Not all of the run could be watched ({watcher.problem}).")
-    functions = _hot_functions(ran, setups, notes)
-    return Analysis(seconds, sorted(retraces, key=lambda each: -each.seconds), functions, notes)
+    functions = hot_functions(ran, setups, notes)
+    retraces.sort(key=lambda each: -each.seconds)
+    return Analysis(seconds, retraces, functions, list(dict.fromkeys(notes)))
 
 
 def _setup_seconds(ran: Sequence[Watched]) -> dict[Watched, float]:
@@ -88,52 +86,3 @@ def _notes_on_eager_ops(eager: EagerOps, seconds: RunTime) -> list[str]:
         if op not in heavy and spent >= _LEAST_SHARE_OF_ONE_EAGER_OP * seconds.total
     ]
     return notes
-
-
-def _hot_functions(
-    ran: Sequence[Watched], setups: Mapping[Watched, float], notes: list[str]
-) -> list[ProfiledFunction]:
-    """The largest saving comes first. Retraces that have the same ops share a row."""
-
-    def seconds_in(group: Sequence[Watched]) -> float:
-        return sum(
-            each.calls * (each.steady_seconds() or each.first_seconds - setups[each])
-            for each in group
-        ) or min(each.first_seconds for each in group)
-
-    groups: dict[Hashable, list[Watched]] = collections.defaultdict(list)
-    for each in ran:
-        is_retraced = each.origin is not None and each.origin.is_retraced
-        groups[(each.origin, each.ops) if is_retraced else each].append(each)
-    ranked = sorted(groups.values(), key=seconds_in, reverse=True)
-    least = _LEAST_SHARE_OF_HOTTEST * seconds_in(ranked[0]) if ranked else 0
-    hot = [group for group in ranked[:_MOST_FUNCTIONS] if seconds_in(group) >= least]
-    functions = []
-    for group in hot:
-        try:
-            functions.append(_profiled(group, seconds_in(group), notes))
-        except Exception as error:  # The script has run, and the rest of its profile stands.
-            notes.append(f"{group[0].name} could not be analysed ({first_line(error)}).")
-    if cold := ranked[len(hot) :]:
-        notes.append(
-            f"Graphs that took too little time to look into: {len(cold):,}, with "
-            f"{sum(map(seconds_in, cold)):.2f} s in all."
-        )
-    return sorted(functions, key=lambda each: -each.calls * sum(r.ms for r in each.repeats))
-
-
-def _profiled(group: Sequence[Watched], seconds: float, notes: list[str]) -> ProfiledFunction:
-    chosen = max(group, key=lambda each: (bool(each.traces), each.total_seconds))
-    calls = sum(each.calls for each in group)
-    ms = 1000 * seconds / calls
-    found = find_in(chosen, ms, notes)
-    return ProfiledFunction(
-        chosen.name,
-        chosen.caller and as_line(chosen.caller),
-        calls,
-        ms,
-        ms * (1 - found.saved),
-        found.prediction if len(group) == 1 else "estimated",
-        found.mode,
-        found.repeats,
-    )

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from tf_plugin._runtime.source_lines import SourceLine
@@ -26,6 +27,11 @@ class Repeat:
     lines: tuple[SourceLine, ...]
     scope: str
     ops: dict[str, int]
+
+    @property
+    def _key(self) -> Hashable:
+        """Equal for the parts of one repeat."""
+        return self.kind, self.remedy, self.lines
 
     def _plus(self, other: "Repeat") -> "Repeat":
         ops = collections.Counter(self.ops) + collections.Counter(other.ops)

@@ -153,6 +153,6 @@ def _joined(repeats: Iterable[Repeat]) -> tuple[Repeat, ...]:
     """One for each pair of lines, however many parts of the graph it made."""
     joined: dict[Any, Repeat] = {}
     for each in repeats:
-        key = each.kind, each.remedy, each.lines
+        key = each._key
         joined[key] = joined[key]._plus(each) if key in joined else each
     return tuple(sorted(joined.values(), key=lambda each: -each.ms))

@@ -61,6 +61,25 @@ def test_a_size_that_changes(w):
     assert edited.experimental_get_tracing_count() == 2
 
 
+def test_traces_with_other_ops_share_one_row_and_one_repeat():
+    calls, w = tf.Variable(0), variable(256, 256)
+
+    @tf.function(autograph=False)
+    def unrolled(x, steps):
+        calls.assign_add(1)
+        for _ in range(steps):
+            x = tf.sin(x @ w) + tf.cos(x @ w)  # a
+        return x
+
+    with tf_plugin.profile(quiet=True) as profile:
+        for steps in [1, 2, 3, 4, 5] * 4:
+            unrolled(X, steps)
+    [function] = profile.functions
+    [repeat] = function.repeats
+    assert (function.calls, repeat.kind, set(marks(repeat))) == (20, "twins", {"a"})
+    assert 0 < repeat.ms <= 1.001 * (function.ms - function.ms_with_plugin) < function.ms
+
+
 def test_a_function_that_is_made_anew(w):
     def layer(x):
         return x @ w
