@@ -116,7 +116,7 @@ const std::vector<Pass>& AllPasses() {
        "Folding batch norm and scales into a frozen model's kernels",
        {{"folded_scales", Kind::kNode}},
        {},
-       {"scales", "batch norm or a scale after a convolution"}},
+       {"scales", "batch norm or a scale beside a kernel"}},
       // It joins the kernels that the row above has folded scales into.
       {"batch_siblings",
        BatchSiblings,

@@ -242,6 +242,18 @@ def test_distinct_rows_is_advised_only_where_it_pays(ranker, monkeypatch, users,
     assert report.kinds_found == ["equal_rows"] * pays
 
 
+def test_a_request_with_padded_bytes_counts_once(tmp_path, monkeypatch):
+    def measure(models, workload, *_):
+        assert [list(each["words"][0]) for each in workload.requests] == [[b"a", b"bb"] * 2]
+        return [[ServingCosts(0, 0, 1, 0)] for _ in models]
+
+    monkeypatch.setattr("tf_plugin._report.on_requests.measure", measure)
+    lengths = tf.function(lambda words: tf.strings.length(words), [tf.TensorSpec([4], tf.string)])
+    tf.saved_model.save(tf.Module(), tmp_path, lengths)
+    report = tf_plugin.find_repeats(tmp_path, inputs={"words": np.array([b"a", b"bb"] * 2)})
+    assert [(each.distinct, each.rows) for each in report.equal_rows] == [(2, 4)]
+
+
 def test_equal_features_of_examples_are_counted():
     from tf_plugin._report.equal_rows import find_equal_rows
     from tf_plugin._rewrite.measure import Workload

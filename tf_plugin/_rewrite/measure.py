@@ -124,9 +124,11 @@ def _requests_for(part: Part, pair: Pair, plan: Plan, may_invent: bool) -> list[
         description, _ = pair.ask([(Worker.describe, entry), None])
         trials = Trials(plan.given, part.taker, description)
         trials.run(collects, thorough=False)
-        count = min(len(offered), _MOST_REQUESTS)
-        for index in range(count):
-            accepts(offered[index * len(offered) // count])
+        for is_padded in (False, True):  # One request must not count twice.
+            chosen = [each for each in offered if each.is_padded == is_padded and not accepted]
+            count = min(len(chosen), _MOST_REQUESTS)
+            for index in range(count):
+                accepts(chosen[index * len(chosen) // count])
         if may_invent and not offered:
             trials.run(lambda trial: bool(accepted) or accepts(trial), thorough=False)
     except UnusableError as error:

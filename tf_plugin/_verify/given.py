@@ -53,6 +53,7 @@ class Reading(NamedTuple):
     inputs: Arrays
     is_binding: bool = False  # They are meant for it.
     misfit: str = ""  # of a shape, which is an error only if the model refuses it
+    is_padded: bool = False  # It is the request before it again, with the NULs that end its bytes.
 
 
 class Given:
@@ -158,7 +159,8 @@ class Given:
             if arrays:
                 options[parameter.key] = arrays
                 self._used.update(*found.values())
-        return [each._replace(misfit=misfit) for each in _side_by_side(options, is_binding)]
+        readings = enumerate(_side_by_side(options, is_binding))
+        return [each._replace(misfit=misfit, is_padded=index > 0) for index, each in readings]
 
     def _batches(self, parameters: Sequence[Parameter]) -> dict[str, list[list[Any]]]:
         import numpy as np

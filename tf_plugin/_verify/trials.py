@@ -18,6 +18,7 @@ class Trial(NamedTuple):
     is_given: bool  # Nothing of it is invented.
     is_variation: bool = False
     misfit: str = ""  # the error to raise if the original refuses it
+    is_padded: bool = False  # See Reading.
 
     @property
     def is_empty(self) -> bool:
@@ -91,7 +92,8 @@ class Trials:
                 arrays = [rows_of(arrays[0], each.spec, style.rows)]
             inputs[each.key] = arrays
         is_given = not is_variation and inputs.keys() == reading.inputs.keys()
-        return Trial(inputs, is_given, is_variation, "" if is_variation else reading.misfit)
+        misfit = "" if is_variation else reading.misfit
+        return Trial(inputs, is_given, is_variation, misfit, reading.is_padded)
 
 
 def _completed(parameter: Parameter, in_graph: Any) -> Parameter:

@@ -56,6 +56,35 @@ def test_the_budget_goes_where_it_saves_most(tmp_path):
         assert result.reasons("precompute") == ({"over_budget"} if casts else set())
 
 
+@pytest.mark.parametrize(
+    ("form", "copies"),
+    [
+        (lambda w: tf.stack([w]), 1),
+        (lambda w: w[None], 1),
+        (lambda w: w[1:], 1),
+        (lambda w: tf.concat([w, w], 0), 2),
+        (lambda w: tf.gather(tf.identity(w), tf.range(39, -1, -1)), 2),
+    ],
+)
+def test_a_view_of_a_tied_table_is_not_stored_again(tmp_path, form, copies):
+    table = variable(40, 16)
+
+    def body(ids):
+        return tf.matmul(tf.gather(table, ids), form(table), transpose_b=True)
+
+    source = saved(tmp_path, body, tf.TensorSpec([2], tf.int32, "ids"), table=table)
+    result = frozen(source, {"ids": np.int32([3, 5])})
+    assert len(result.shapes()) == copies
+
+
+def test_costly_work_on_weights_is_named_beside_a_folded_scale(tmp_path):
+    w, small, scale = variable(1000, 1000), variable(1000, 4), variable(4)
+    body = lambda x: x @ tf.sin(tf.cos(w)) @ small * scale
+    source = saved(tmp_path, body, tf.TensorSpec([1, 1000], name="x"), all=[w, small, scale])
+    result = tf_plugin.optimize_saved_model(source, tmp_path / "frozen", freeze=True)
+    assert result.removes == ("weights", "scales")
+
+
 def test_packed_weights_are_unpacked_past_a_guard(tmp_path):
     packed = tf.Variable(np.arange(8, dtype="int8").reshape(4, 2))
 
