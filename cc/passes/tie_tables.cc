@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "cc/analysis/forwarding.h"
+#include "cc/analysis/invariance.h"
 #include "cc/analysis/node_facts.h"
 #include "cc/analysis/resources.h"
 #include "cc/core/module.h"
@@ -139,10 +140,24 @@ class TableTier {
   // A saver's read, or one that is only there to be fetched, does not count.
   bool IsTied(const Table& table) {
     return !table.gathers.empty() &&
-           std::any_of(table.reads.begin(), table.reads.end(),
-                       [&](HandleUse read) {
-                         return EditsTo(read.body).used[read.node];
-                       });
+           (IsForTheCache(table) ||
+            std::any_of(table.reads.begin(), table.reads.end(),
+                        [&](HandleUse read) {
+                          return EditsTo(read.body).used[read.node];
+                        }));
+  }
+
+  // A lookup of constant ids is work on weights alone, but only a read gives
+  // the cache a buffer to hold.
+  bool IsForTheCache(const Table& table) {
+    if (!stops_copies_ || module_.terms().cache_mb == 0) return false;
+    const GraphView& main = *uses_.views.at(kMainBody);
+    if (varies_.empty()) varies_ = FindInvariance(main);
+    return std::all_of(
+        table.gathers.begin(), table.gathers.end(), [&](HandleUse gather) {
+          return gather.body == kMainBody && NodeOf(gather).data_count == 2 &&
+                 varies_[main.inputs(gather.node)[1].node] == Varies::kNever;
+        });
   }
 
   // `tables` are one variable, as the functions of a file each see it.
@@ -412,6 +427,7 @@ class TableTier {
   const HandleUses uses_;
   std::map<BodyId, Edited> bodies_;
   std::vector<HandleUse> tied_;
+  std::vector<Varies> varies_;  // Of the main graph, once it is asked for.
   // By caller: the functions to inline in it.
   std::map<FunctionId, absl::flat_hash_set<FunctionId>> inlined_;
 };

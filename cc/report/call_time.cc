@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cc/analysis/views.h"
 #include "cc/ir/call_site.h"
 #include "cc/ir/function_source.h"
 #include "cc/ir/reachability.h"
@@ -30,8 +31,7 @@ double TimeToRun(NodeId id, const Shapes& shapes, int64_t batch) {
   const Node& node = shapes.view().node(id);
   if (node.role() != Role::kPlain || node.is(Is::kConstant)) return 0;
   if (node.is(Is::kFree) || node.is(Is::kVariable) ||
-      node.is(Is::kRefVariable) ||
-      (node.is(Is::kJoining) && node.data_count == 1))
+      node.is(Is::kRefVariable) || IsView(id, shapes))
     return Work{0, 0, 1}.time();
   // Grappler fuses it into the product.
   if (node.op->axes == Axes::kBiasAdd && node.data_count > 0 &&

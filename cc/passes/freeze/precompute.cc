@@ -4,7 +4,6 @@
 //
 // What frees as many bytes as it takes is always stored. The budget goes to the
 // rest, by the work that each byte saves.
-#include <cmath>
 #include <queue>
 #include <set>
 
@@ -19,14 +18,6 @@ namespace {
 
 // See Work::time. From here on, a summary names it as a cause of the gain.
 constexpr double kLeastHeavyCost = 100'000;
-
-// A double, since a broadcast can have more than TensorShape holds.
-double ElementsIn(const TensorShapeProto& shape, int first_axis) {
-  double elements = 1;
-  for (int axis = first_axis; axis < shape.dim_size(); ++axis)
-    elements *= static_cast<double>(shape.dim(axis).size());
-  return elements;
-}
 
 class Precomputer {
  public:
@@ -67,30 +58,11 @@ class Precomputer {
     module_.remarks().Skipped(about, why);
   }
 
-  // Whether its kernel only hands on its first operand's buffer, or a run of
-  // aligned rows in it: `stack([w])`, `w[None]` and `w[1:]`.
-  bool IsView(Value value, DataType type) const {
-    constexpr double kAlignment = 64;
-    const Expression& expression = values_[value];
-    const EnumSet<Is> kinds = RowOf(expression.def.op()).kinds;
-    if (kinds.Has(Is::kJoining)) return expression.operands.size() == 1;
-    if (!kinds.Has(Is::kSelecting) || kinds.Has(Is::kLookup)) return false;
-    const auto* part = values_.ShapeOf(value);
-    const auto* whole = values_.ShapeOf(expression.operands[0]);
-    if (part == nullptr || whole == nullptr) return false;
-    if (ElementsIn(*part, 0) == ElementsIn(*whole, 0)) return true;
-    const double row = ElementsIn(*whole, 1);
-    return part->dim_size() == whole->dim_size() &&
-           ElementsIn(*part, 1) == row &&
-           std::fmod(row * tensorflow::DataTypeSize(type), kAlignment) == 0;
-  }
-
   // Grappler folds the transpose of a weight into the product that takes it.
-  bool SavesNoTime(Value value, DataType type) const {
-    const Expression& expression = values_[value];
+  bool SavesNoTime(const Expression& expression) const {
     const std::string& op = expression.def.op();
     return RowOf(op).kinds.Meets({Is::kFree, Is::kExpanding}) ||
-           IsView(value, type) ||
+           expression.only_selects ||
            (op == "Transpose" &&
             values_[expression.operands[0]].weight != kNoWeight);
   }
@@ -114,7 +86,7 @@ class Precomputer {
         TFP_ASSIGN_OR_RETURN(const bool stored, Store(value, 0));
         if (stored) continue;
       }
-      if (SavesNoTime(value, type) || failed_.contains(value)) {
+      if (SavesNoTime(expression) || failed_.contains(value)) {
         pending.insert(pending.end(), expression.operands.begin(),
                        expression.operands.end());
         continue;

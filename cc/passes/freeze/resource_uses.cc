@@ -58,8 +58,8 @@ class UseFinder {
           use.is_read = true;
           if (is_adopted) use.why_not_final = Reason::kInPlace;
           use.is_read_by_loader |= loads[id];
-          use.is_only_read_whole &=
-              node.op->access == Access::kReadsWhole &&
+          use.is_only_read_directly &=
+              ReadsValues(node) &&
               view->inputs(ThroughIdentities(*view, input).node).empty();
         } else {
           const bool is_plain =

@@ -13,9 +13,15 @@ struct SunkUse {
   Reason why_not_final = Reason::kNone;
   bool is_read = false;
   bool is_read_by_loader = false;
-  // All its reads are ReadVariableOps that take the handle as it is.
-  bool is_only_read_whole = true;
+  // All its readers are ReadsValues, and take the handle as it is.
+  bool is_only_read_directly = true;
 };
+
+// Of the variable that is its first input: all of them, or some rows.
+inline bool ReadsValues(const Node& node) {
+  return node.op->access == Access::kReadsWhole ||
+         node.op->access == Access::kReadsRows;
+}
 
 // By resource.
 absl::StatusOr<std::vector<SunkUse>> FindSunkUses(Module& module);

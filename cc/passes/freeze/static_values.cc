@@ -6,12 +6,36 @@
 
 #include "absl/strings/match.h"
 #include "cc/analysis/overwrites.h"
+#include "cc/analysis/views.h"
 #include "cc/ir/types.h"
 #include "cc/passes/freeze/dead_code.h"
 #include "cc/passes/freeze/resource_uses.h"
 #include "cc/signature/labels.h"
 
 namespace tf_plugin {
+namespace {
+
+// With batches, the two ops differ on an index that is out of range.
+bool IsPlainLookup(const Node& node) {
+  const AttrValue* batches = FindAttr(node.def->attr(), "batch_dims");
+  return node.def->op() == "ResourceGather" && node.data_count == 2 &&
+         (batches == nullptr || batches->i() == 0) &&
+         node.def->attr().contains("dtype") &&
+         node.def->attr().contains("Tindices");
+}
+
+// The same lookup, in the variable's value.
+NodeDef AsGather(const NodeDef& lookup) {
+  NodeDef gather = NoOp(lookup.name());
+  gather.set_op("Gather");
+  (*gather.mutable_attr())["Tparams"] = lookup.attr().at("dtype");
+  (*gather.mutable_attr())["Tindices"] = lookup.attr().at("Tindices");
+  (*gather.mutable_attr())["validate_indices"].set_b(true);
+  return gather;
+}
+
+}  // namespace
+
 absl::StatusOr<StaticValues> StaticValues::Of(Module& module) {
   TFP_ASSIGN_OR_RETURN(const auto uses, FindSunkUses(module));
   StaticValues values(module);
@@ -22,7 +46,7 @@ absl::StatusOr<StaticValues> StaticValues::Of(Module& module) {
         FinalWeightOf(module.frozen().handles[id], uses[id]) != kNoWeight &&
         IsShareable(module.frozen().weights[weight].dtype);
     final_weights.push_back(is_final ? weight : kNoWeight);
-    if (weight != kNoWeight && !(is_final && uses[id].is_only_read_whole))
+    if (weight != kNoWeight && !(is_final && uses[id].is_only_read_directly))
       values.held_.push_back(values.OfWeight(weight));
   }
   for (const BodyId body : module.Bodies()) {
@@ -83,7 +107,14 @@ absl::Status StaticValues::AddBody(BodyId id,
   overwritten.resize(view.size());
   body.values.resize(view.size());
   body.sizes = std::make_unique<Shapes>(view, module_->function(id));
-  const Shapes& sizes = *body.sizes;
+  const auto weight_read_by = [&](NodeId reader) {
+    const Node& node = view.node(reader);
+    if (node.data_count == 0 || !ReadsValues(node)) return kNoWeight;
+    const Port handle = ThroughIdentities(view, view.inputs(reader)[0]);
+    const HandleId variable =
+        module_->frozen().HandleOf(*view.node(handle.node).def);
+    return variable == kNoHandle ? kNoWeight : final_weights[variable];
+  };
   for (const NodeId each : view.order()) {
     const Node& node = view.node(each);
     std::vector<Value> operands;
@@ -99,30 +130,42 @@ absl::Status StaticValues::AddBody(BodyId id,
     const bool is_static =
         may_go && static_cast<int>(operands.size()) == node.data_count;
     Value& value = body.values[each];
-    if (node.op->access == Access::kReadsWhole && node.data_count == 1) {
-      const Port handle = ThroughIdentities(view, view.inputs(each)[0]);
-      const HandleId variable =
-          module_->frozen().HandleOf(*view.node(handle.node).def);
-      if (variable == kNoHandle || final_weights[variable] == kNoWeight)
-        continue;
-      (may_go ? value : held_.emplace_back()) =
-          OfWeight(final_weights[variable]);
+    const WeightId weight = weight_read_by(each);
+    if (weight != kNoWeight && node.op->access == Access::kReadsWhole) {
+      (may_go ? value : held_.emplace_back()) = OfWeight(weight);
+    } else if (weight != kNoWeight && may_go && IsPlainLookup(node) &&
+               operands.size() == 1) {
+      TFP_RETURN_IF_ERROR(AddOp(body, each, AsGather(*node.def),
+                                {OfWeight(weight), operands[0]}));
     } else if (is_static && node.role() == Role::kIdentity) {
       value = operands[0];
     } else if (is_static && DependsOnInputsAlone(node)) {
-      std::string label = "node ";
-      LabelWriter({false}).AppendNode(node, label);
-      if (!Intern(label, *node.def, std::move(operands), value)) continue;
-      expressions_.back().cost += WorkOf(each, sizes).time();
-      expressions_.back().body = id;
-      TFP_ASSIGN_OR_RETURN(const int outputs, OutputCount(*node.def, *node.op));
-      for (int slot = 0; slot < outputs; ++slot) {
-        if (sizes.IsKnown({each, slot}))
-          shapes_[{value.node, slot}] = *sizes.ShapeOf({each, slot});
-      }
+      TFP_RETURN_IF_ERROR(AddOp(body, each, *node.def, std::move(operands)));
     } else {
+      if (weight != kNoWeight) held_.push_back(OfWeight(weight));
       taken_.insert(taken_.end(), operands.begin(), operands.end());
     }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StaticValues::AddOp(StaticBody& body, NodeId id,
+                                 const NodeDef& def,
+                                 std::vector<Value> operands) {
+  const Node& node = body.view.node(id);
+  const Shapes& sizes = *body.sizes;
+  Value& value = body.values[id];
+  std::string label = "node ";
+  LabelWriter({false}).AppendNode(node, label);
+  if (!Intern(label, def, std::move(operands), value)) return absl::OkStatus();
+  Expression& expression = expressions_.back();
+  expression.cost += WorkOf(id, sizes).time();
+  expression.body = body.id;
+  expression.only_selects = IsView(id, sizes) || IsPlainLookup(node);
+  TFP_ASSIGN_OR_RETURN(const int outputs, OutputCount(*node.def, *node.op));
+  for (int slot = 0; slot < outputs; ++slot) {
+    if (sizes.IsKnown({id, slot}))
+      shapes_[{value.node, slot}] = *sizes.ShapeOf({id, slot});
   }
   return absl::OkStatus();
 }

@@ -17,10 +17,11 @@ struct Expression {
   std::vector<Value> operands;
   WeightId weight = kNoWeight;  // If it is one, and so has no op.
   bool is_on_weights = false;
-  double cost = 0;          // Of all its ops, in rough multiply-adds.
-  BodyId body = kMainBody;  // Where it first stands.
-  int takers = 0;           // Other expressions, and other nodes.
-  bool fails = false;       // As far as it has been tried.
+  bool only_selects = false;  // It is a view, or a lookup in a variable.
+  double cost = 0;            // Of all its ops, in rough multiply-adds.
+  BodyId body = kMainBody;    // Where it first stands.
+  int takers = 0;             // Other expressions, and other nodes.
+  bool fails = false;         // As far as it has been tried.
 };
 
 struct StaticBody {
@@ -72,6 +73,9 @@ class StaticValues {
   bool Intern(std::string_view label, const NodeDef& def,
               std::vector<Value> operands, Value& value);
   absl::Status AddBody(BodyId id, const std::vector<WeightId>& final_weights);
+  // Of a node of the body, which `def` stands for.
+  absl::Status AddOp(StaticBody& body, NodeId id, const NodeDef& def,
+                     std::vector<Value> operands);
   WeightId KnownWeightOf(Value value) const;
   // The expressions to run, operands first, each with its takers among them.
   std::map<int, int> FindStepsTo(Value value) const;

@@ -77,6 +77,36 @@ def test_a_view_of_a_tied_table_is_not_stored_again(tmp_path, form, copies):
     assert len(result.shapes()) == copies
 
 
+def test_a_tower_on_constant_ids_is_stored_in_place_of_its_table(tmp_path):
+    table, kernel = variable(500, 8), variable(8, 4)
+    body = lambda x: tf.matmul(x, tf.gather(table, tf.range(500)) @ kernel, transpose_b=True)
+    result = frozen(saved(tmp_path, body, all=[table, kernel]), cache_mb=0)
+    assert result.shapes() == [(500, 4)]
+
+
+def test_a_lookup_that_is_bare_written_or_in_batches_stays(tmp_path):
+    bare, written, batched, taken = (variable(6, 4, seed=i) for i in range(4))
+
+    def body(x):
+        written.assign_add(tf.ones([6, 4]))
+        in_batches = tf.raw_ops.ResourceGather(
+            resource=batched.handle, indices=[[1]] * 6, dtype=tf.float32, batch_dims=1
+        )
+        rows = [tf.gather(bare, [0] * 9), tf.sin(tf.gather(written, [1])), tf.sin(in_batches)]
+        return [x[0] * each for each in (*rows, tf.cos(tf.gather(taken, [2])))]
+
+    result = frozen(saved(tmp_path, body, all=[bare, written, batched, taken]), calls=2)
+    assert result.shapes() == [(1, 4), *[(6, 4)] * 3] and not result.ops["Cos"]
+
+
+def test_a_constant_id_past_the_table_still_fails(tmp_path):
+    table = variable(6, 4)
+    source = saved(tmp_path, lambda x: x * tf.sin(tf.gather(table, [6])), table=table)
+    result = tf_plugin.optimize_saved_model(source, tmp_path / "frozen", freeze=True)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"6 is not in \[0, 6\)"):
+        tf.saved_model.load(result.destination).signatures["serving_default"](x=X)
+
+
 def test_costly_work_on_weights_is_named_beside_a_folded_scale(tmp_path):
     w, small, scale = variable(1000, 1000), variable(1000, 4), variable(4)
     body = lambda x: x @ tf.sin(tf.cos(w)) @ small * scale

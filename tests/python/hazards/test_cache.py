@@ -73,6 +73,28 @@ def test_each_writer_is_seen(writer, tmp_path):
         assert hits()
 
 
+def test_work_on_a_lookup_of_constant_ids_is_kept_until_a_row_changes(runs):
+    table = tf.Variable(np.float32([[9, 9], [1, 2], [3, 4]]))
+    constant = fn(lambda x: tf.gather(table, tf.range(1, 3)) @ EYE[::-1] @ x)
+    for count, write in enumerate(
+        [
+            lambda: None,
+            lambda: table.scatter_add(tf.IndexedSlices(c(X), c([1, 2]))),
+            fn(lambda: table.scatter_nd_update([[1, 0]], [7.0])),
+            lambda: (tf.gather(table, 0), table.assign(table * 2)),
+        ]
+    ):
+        write()
+        for _ in range(8):
+            got = constant(c(X))
+            check(got, table.numpy()[1:] @ EYE[::-1] @ X)
+        assert runs.cache.hits > count
+
+    with tf_plugin.record() as varying:
+        fn(lambda ids: tf.gather(table, ids) @ EYE[::-1] @ X)(c([1, 2]))
+    assert not any(each.pass_name == "tie_tables" for run in varying for each in run.stats.remarks)
+
+
 def test_memory_that_another_library_owns_is_compared_by_value():
     aligned = np.zeros(32, "float32")
     owned = aligned[-aligned.ctypes.data % 64 // 4 :][:4].reshape(2, 2)
