@@ -1,5 +1,7 @@
 #include "cc/core/driver.h"
 
+#include <utility>
+
 namespace tf_plugin {
 namespace {
 
@@ -28,14 +30,6 @@ absl::StatusOr<bool> RefuseIfForTpu(Module& module) {
     }
   }
   return false;
-}
-
-int64_t BytesOfFile(Module& module) {
-  const Library& library = module.library();
-  size_t bytes = module.model().ByteSizeLong();
-  for (FunctionId id = 0; id < library.size(); ++id)
-    bytes += library.function(id).ByteSizeLong();
-  return static_cast<int64_t>(bytes);
 }
 
 class Driver {
@@ -119,13 +113,12 @@ class Driver {
     const int before = module_.revision();
     const bool may_grow =
         pass.traits.Has(Trait::kBuysTime) && module_.file() != nullptr;
-    const int64_t bytes = may_grow ? BytesOfFile(module_) : 0;
+    const int64_t bytes = may_grow ? BytesOfFile() : 0;
     const absl::Status status =
         module_.has_stopped() ? absl::OkStatus() : pass.run(module_);
     if (module_.revision() != before) left_.Include(pass.traits);
     if (may_grow)
-      remarks.bytes_for_time +=
-          std::max<int64_t>(0, BytesOfFile(module_) - bytes);
+      remarks.bytes_for_time += std::max<int64_t>(0, BytesOfFile() - bytes);
     if (module_.has_stopped() && stopped_in_.empty()) stopped_in_ = pass.name;
     if (stopped_in_ == pass.name)
       remarks.Skipped({Kind::kModel}, Reason::kLimit);
@@ -135,12 +128,26 @@ class Driver {
     return status;
   }
 
+  // Most passes change nothing, and to add the bytes up takes longer than they
+  // do.
+  int64_t BytesOfFile() {
+    if (std::exchange(sized_at_, module_.revision()) == module_.revision())
+      return bytes_;
+    const Library& library = module_.library();
+    size_t bytes = module_.model().ByteSizeLong();
+    for (FunctionId id = 0; id < library.size(); ++id)
+      bytes += library.function(id).ByteSizeLong();
+    return bytes_ = static_cast<int64_t>(bytes);
+  }
+
   Module& module_;
   const Options& options_;
   const Progress& progress_;
   std::vector<Step> steps_;
   EnumSet<Trait> left_;  // Of the passes that have changed something.
   std::string_view stopped_in_;
+  int64_t bytes_ = 0;
+  int sized_at_ = -1;  // The revision of `bytes_`.
 };
 
 }  // namespace

@@ -213,6 +213,19 @@ class Precomputer {
       }
     }
     edits.ReplaceUses(replaced);
+    // TFLite's converter fails on a shared body that returns a read as it is.
+    for (NodeId id = 0; id < body.view.size(); ++id) {
+      if (body.view.node(id).role() != Role::kResult) continue;
+      const Port old = body.view.inputs(id)[0];
+      const auto read = replaced.find(old);
+      if (read == replaced.end()) continue;
+      const Weight& weight = frozen_.weights[stored_.at(*body.ValueAt(old))];
+      NodeDef alias =
+          TypedNode("Identity", body.view.name(old.node), weight.dtype);
+      RecordShape(&weight.shape, alias);
+      edits.SetInputs(
+          id, {{edits.Add(std::move(alias), {read->second}, old.node), 0}});
+    }
     return module_.Apply(body.id, edits);
   }
 

@@ -27,6 +27,8 @@ HAZARDS = {
     765: "TFLite prepares a loop that makes no trip",
     3565: "TFLite converts an invariant loop over a list",
     78: "repeated blocks are vectorized",
+    6102: "TFLite converts a shared loop body that returns a stored value",
+    6457: "TFLite keeps denormals on a feed that serving refuses",
 }
 # With these, every pass fires and every kind of op is run.
 SEEDS = [*HAZARDS, 14, 23, 31, 44, 68, 91, 105, 110, 122, 128, 129, 135, 144, 146, 171, 177]

@@ -105,8 +105,20 @@ def compare(mode, got, stock, plain, counts):
                 # A cancelled call hides its cause, which another feed then shows.
                 cancelled = isinstance(want, Failure) and want.message.startswith("CancelledError")
                 broken = is_broken(want) or (cancelled and any(map(is_broken, wanted)))
+                broken = broken or has_no_reference(result, feed, wanted, plain()[part].results)
                 assert broken, f"{mode}: {part} of feed {feed}: {difference(result, want)}"
                 counts["skipped"] += 1
+
+
+def has_no_reference(result, feed, consumed, served):
+    """Serving fails an assert here, and on other feeds the consumer strays from it unaided."""
+    both_ran = [
+        pair
+        for pair in zip(consumed, served, strict=True)
+        if not any(isinstance(each, Failure) for each in pair)
+    ]
+    only_serving_fails = isinstance(served[feed], Failure) and not isinstance(result, Failure)
+    return only_serving_fails and not all(agree(*pair) for pair in both_ran)
 
 
 def difference(got, want):
