@@ -168,9 +168,13 @@ absl::Status Trim(Module& module) {
       continue;
     }
     const size_t bytes = module.library().function(id).ByteSizeLong();
+    const Module::Checkpoint start = module.Save(id);
     TFP_RETURN_IF_ERROR(InFunction(module.name(id), TrimFunction(id, module)));
-    if (module.library().function(id).ByteSizeLong() < bytes)
+    if (module.library().function(id).ByteSizeLong() < bytes) {
       remarks.Did(module.About(id));
+    } else {
+      module.Restore(start);  // Or it counts as a change, in every round.
+    }
   }
   return absl::OkStatus();
 }

@@ -52,6 +52,8 @@ def frozen(source, inputs=None, key="serving_default", calls=1, **arguments):
     written = Written(
         tf_plugin.optimize_saved_model(source, f"{source} frozen", freeze=True, **arguments)
     )
+    limits = [r for r in written.result.remarks if (r.kind, r.reason) == ("model", "limit")]
+    assert not limits, "the rounds did not settle"
     models = [tf.saved_model.load(path) for path in (source, written.path)]
     tensors = {name: tf.constant(value) for name, value in inputs.items()}
     want, got = ([each.signatures[key](**tensors) for _ in range(calls)] for each in models)

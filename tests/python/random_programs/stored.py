@@ -62,6 +62,7 @@ def rewrite_twice(saved):
     tf_plugin.optimize_saved_model(once, twice)
     files = [path / "saved_model.pb" for path in (once, twice)]
     assert filecmp.cmp(*files, shallow=False), "a second rewrite changed the model"
+    assert "limit" not in {each.reason for each in result.remarks}, "the rounds did not settle"
     done = {remark.pass_name for remark in result.remarks if not remark.reason}
     buys_time = done & BUY_TIME
     assert buys_time or result.after.bytes <= result.before.bytes, "the rewrite is larger"
