@@ -296,6 +296,17 @@ class TableTier {
     return why != Reason::kNone ? why : module_.contract().WhyNotReplace(node);
   }
 
+  // In those, GatherV2 would let a bad id pass.
+  bool HasEmptyRows(HandleUse gather) {
+    const Shapes& shapes =
+        shapes_
+            .try_emplace(gather.body, *uses_.views.at(gather.body),
+                         module_.function(gather.body))
+            .first->second;
+    const Dims& dims = shapes.DimsOf(shapes.view().inputs(gather.node)[0]);
+    return std::find(dims.begin(), dims.end(), 0) != dims.end();
+  }
+
   Reason WhyNotTie(const Table& table) {
     for (const HandleUse use : table.gathers) {
       if (const Reason why = WhyNotEdit(use); why != Reason::kNone) return why;
@@ -303,6 +314,7 @@ class TableTier {
       // With batches, an index out of range finds another batch's row.
       const AttrValue* batches = FindAttr(node.def->attr(), "batch_dims");
       if (batches != nullptr && batches->i() != 0) return Reason::kSparseAccess;
+      if (HasEmptyRows(use)) return Reason::kSparseAccess;
       const AttrValue* type = FindAttr(node.def->attr(), "dtype");
       if (type == nullptr || !node.def->attr().contains("Tindices") ||
           node.data_count != 2 || !IsShareable(type->type()) ||
@@ -426,6 +438,7 @@ class TableTier {
   const bool shares_reads_;
   const HandleUses uses_;
   std::map<BodyId, Edited> bodies_;
+  std::map<BodyId, Shapes> shapes_;
   std::vector<HandleUse> tied_;
   std::vector<Varies> varies_;  // Of the main graph, once it is asked for.
   // By caller: the functions to inline in it.

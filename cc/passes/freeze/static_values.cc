@@ -134,7 +134,9 @@ absl::Status StaticValues::AddBody(BodyId id,
     if (weight != kNoWeight && node.op->access == Access::kReadsWhole) {
       (may_go ? value : held_.emplace_back()) = OfWeight(weight);
     } else if (weight != kNoWeight && may_go && IsPlainLookup(node) &&
-               operands.size() == 1) {
+               operands.size() == 1 &&
+               // In empty rows, Gather would let a bad id pass.
+               module_->frozen().weights[weight].bytes > 0) {
       TFP_RETURN_IF_ERROR(AddOp(body, each, AsGather(*node.def),
                                 {OfWeight(weight), operands[0]}));
     } else if (is_static && node.role() == Role::kIdentity) {

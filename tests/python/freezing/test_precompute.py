@@ -99,9 +99,10 @@ def test_a_lookup_that_is_bare_written_or_in_batches_stays(tmp_path):
     assert result.shapes() == [(1, 4), *[(6, 4)] * 3] and not result.ops["Cos"]
 
 
-def test_a_constant_id_past_the_table_still_fails(tmp_path):
-    table = variable(6, 4)
-    source = saved(tmp_path, lambda x: x * tf.sin(tf.gather(table, [6])), table=table)
+@pytest.mark.parametrize("width", [4, 0])
+def test_a_constant_id_past_the_table_still_fails(tmp_path, width):
+    table = variable(6, width)
+    source = saved(tmp_path, lambda x: x * tf.reduce_sum(tf.gather(table, [6])), table=table)
     result = tf_plugin.optimize_saved_model(source, tmp_path / "frozen", freeze=True)
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"6 is not in \[0, 6\)"):
         tf.saved_model.load(result.destination).signatures["serving_default"](x=X)

@@ -102,6 +102,14 @@ def test_a_gather_with_batches_keeps_its_table_as_it_is():
     check(got, f(c([1, 0, 1])))
 
 
+def test_a_bad_id_in_a_table_of_empty_rows_still_fails():
+    empty, plain = tf.Variable(ROWS[:, :0]), tf.Variable(ROWS)
+    f = fn(lambda ids, others: (scores(empty, ids), scores(plain, others)))
+    assert run(f, c([0]), c([0]))[1] == 1 and not reads_copy(plain)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"3 is not in \[0, 3\)"):
+        f(c([3]), c([0]))
+
+
 def test_a_gather_keeps_its_place_among_writes():
     table = tf.Variable(ROWS)
 
