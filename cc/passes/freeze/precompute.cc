@@ -218,8 +218,9 @@ class Precomputer {
       if (body.view.node(id).role() != Role::kResult) continue;
       const Port old = body.view.inputs(id)[0];
       const auto read = replaced.find(old);
-      if (read == replaced.end()) continue;
-      const Weight& weight = frozen_.weights[stored_.at(*body.ValueAt(old))];
+      const std::optional<Value> value = body.ValueAt(old);
+      if (!value || read == replaced.end()) continue;
+      const Weight& weight = frozen_.weights[stored_.at(*value)];
       NodeDef alias =
           TypedNode("Identity", body.view.name(old.node), weight.dtype);
       RecordShape(&weight.shape, alias);
