@@ -22,7 +22,8 @@ def traced(body):
 
 
 def found_in(function, *args):
-    return repeats_of(profiled(lambda: function(*args)))
+    """Ten calls time each op twice, so that one wait for a core hides no repeat."""
+    return repeats_of(profiled(lambda: function(*args), calls=10))
 
 
 def twins():
