@@ -84,7 +84,8 @@ def test_each_kind_of_gather_gives_what_it_gave(dtype):
     got, gathers = run(fn(f), ids)
     check(got, f(ids))
     assert gathers == 0
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"is not in \[0, 3\)"):
+    whichever_fails_first = r"is not in \[0, 3\)|does not index into param shape \[3,2\]"
+    with pytest.raises(tf.errors.InvalidArgumentError, match=whichever_fails_first):
         fn(lambda ids: f(ids[None]))(c([3, 0]))
 
 
